@@ -1,0 +1,74 @@
+"""The list of metrics. Macros, command-line names and contract tests follow from it.
+
+It is plain data, so that reading it doesn't load ibis.
+"""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+# What a metric takes after the cohort.
+Takes: TypeAlias = Literal[
+    "nothing",
+    "horizons",
+    "optional_horizons",
+    "incidence",  # curves for one cause
+    "survival",  # curves marked as survival
+    "causes",  # curves for every cause
+    "models",  # curves for one cause, by model
+    "marker",  # curves, or a score and horizons
+    "score",  # a column, and optionally tau
+    "value_at_tau",  # a column, and tau
+]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    takes: Takes
+    # Its own keyword options, with their defaults.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    better: Literal["lower", "higher"] | None = None
+    # The range of `estimate`, for the metrics that have the shared result columns.
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """The function of the same name in `survsql.lazy`."""
+        function: Callable[..., Any] = getattr(importlib.import_module("survsql.lazy"), self.name)
+        return function
+
+
+_UNIT = (0.0, 1.0)
+_LEVEL: dict[str, Any] = {"conf_level": None}
+_CAUSE: dict[str, Any] = {"cause": None}
+_AT_95 = {"conf_level": 0.95}
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("score", "The standard metrics, with intervals", "models", _CAUSE | _AT_95),
+        Metric("compare", "Paired differences between models", "models", _CAUSE | {"reference": "marginal"} | _AT_95),
+        Metric("brier_score_incidence", "Brier score", "incidence", _CAUSE | _LEVEL, "lower", _UNIT),
+        Metric("brier_score", "Brier score of survival", "survival", _LEVEL, "lower", _UNIT),
+        Metric("integrated_brier_score_incidence", "Integrated Brier score", "incidence", _CAUSE | _LEVEL, "lower", _UNIT),
+        Metric("integrated_brier_score", "Integrated Brier score of survival", "survival", _LEVEL, "lower", _UNIT),
+        Metric("ipa", "Index of prediction accuracy", "incidence", _CAUSE | _LEVEL, "higher", (-math.inf, 1.0)),
+        Metric("accuracy_in_time", "Accuracy", "causes", {"weighted": False}, "higher", _UNIT),
+        Metric("time_dependent_auc", "AUC", "marker", _CAUSE | _LEVEL, "higher", _UNIT),
+        Metric("concordance_index", "Harrell's C", "score", _LEVEL, "higher", _UNIT),
+        Metric("concordance_index_ipcw", "Uno's C", "score", _LEVEL, "higher", _UNIT),
+        Metric("concordance_index_incidence", "Wolbers' C", "value_at_tau", _CAUSE | _LEVEL, "higher", _UNIT),
+        Metric("uno_c_from_predicted_rmst", "Uno's C of predicted RMST", "score", _LEVEL, "higher", _UNIT),
+        Metric("ipcw_rmst_rmse", "RMST error", "value_at_tau", {"support_threshold": 1e-6} | _LEVEL, "lower", (0.0, math.inf)),
+        Metric("calibration", "Calibration by quantile bins", "incidence", _CAUSE | {"bins": 10} | _AT_95),
+        Metric("threshold_metrics", "ROC and decision curves", "incidence", _CAUSE | {"thresholds": None}),
+        Metric("aalen_johansen", "Observed cumulative incidence", "optional_horizons", _CAUSE | _LEVEL, None, _UNIT),
+        Metric("censoring_curve", "Kaplan-Meier curve of censoring", "nothing"),
+        Metric("ipcw_weights", "Each subject's censoring weights", "horizons"),
+        Metric("weight_summary", "Follow-up and weight diagnostics", "horizons"),
+    )
+}

@@ -1,0 +1,1 @@
+"""Relational primitives. This is the only layer that knows one SQL dialect from another."""

@@ -1,0 +1,63 @@
+"""Named steps of a query, and the ways to combine them."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+
+import ibis
+from ibis import Table
+from ibis.expr.datatypes import highest_precedence
+from ibis.expr.types import Value
+
+from survsql.engine.values import Flag
+
+STEP_PREFIX = "survsql_"
+_serial = itertools.count()
+
+
+def step(name: str, table: Table) -> Table:
+    """Make `table` a named CTE. The serial number keeps names apart when results are stacked."""
+    return table.alias(f"{STEP_PREFIX}{name}_{next(_serial)}")
+
+
+def aggregate(table: Table, keys: Sequence[str], **metrics: Value) -> Table:
+    return table.aggregate(by=[table[key] for key in keys], **metrics)
+
+
+def columns(table: Table, names: Iterable[str]) -> dict[str, Value]:
+    return {name: table[name] for name in names}
+
+
+def stack(tables: Sequence[Table]) -> Table:
+    """UNION ALL by name, in the first table's column order and the widest of each column's types."""
+    schema = ibis.schema(
+        {name: highest_precedence(table.schema()[name] for table in tables) for name in tables[0].columns}
+    )
+    aligned = [
+        table
+        if table.schema() == schema
+        else table.select(**{name: table[name].cast(dtype) for name, dtype in schema.items()})
+        for table in tables
+    ]
+    return ibis.union(*aligned, distinct=False) if len(aligned) > 1 else aligned[0]
+
+
+def where(table: Table, condition: Flag) -> Table:
+    if condition is True:
+        return table
+    return table.filter(ibis.literal(False) if condition is False else condition)
+
+
+def branch(flag: Flag, yes: Callable[[], Table], no: Callable[[], Table]) -> Table:
+    """One of two tables, by an option. A macro holds both, and DuckDB binds only the chosen one."""
+    if isinstance(flag, bool):
+        return yes() if flag else no()
+    chosen, other = step("if", yes()), no()
+    other = step("else", other.select(**{name: other[name].cast(t) for name, t in chosen.schema().items()}))
+    return step("branch", ibis.union(chosen.filter(flag), other.filter(~flag), distinct=False))
+
+
+def fork(table: Table, flag: Flag, yes: Callable[[Table], Table], no: Callable[[Table], Table]) -> Table:
+    """Like `branch`, for a flag that depends on a column's type: the other side gets no rows."""
+    if isinstance(flag, bool):
+        return yes(table) if flag else no(table)
+    return stack([yes(table.filter(flag)), no(table.filter(~flag))])

@@ -1,0 +1,182 @@
+"""Scalar expressions that mean the same on every engine."""
+
+import math
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from typing import Any, TypeAlias
+
+import ibis
+from ibis.expr.types import BooleanValue, Value
+
+from survsql.engine.dialects import Dialect
+
+# An option is a Python value when the query is built in Python, and an expression in a macro.
+Flag: TypeAlias = bool | BooleanValue
+Number: TypeAlias = float | Value
+Text: TypeAlias = str | Value
+
+
+def is_expression(value: object) -> bool:
+    return isinstance(value, Value)
+
+
+def is_given(option: Any) -> Flag:
+    return option.notnull() if isinstance(option, Value) else option is not None
+
+
+def is_between(option: Any, low: float, high: float, *, ends: bool) -> Flag:
+    """For checking an argument. A macro's NULL passes, since it means "left out"."""
+    if isinstance(option, Value):
+        low, high = double(low), double(high)
+    elif isinstance(option, bool) or not isinstance(option, numbers.Real):
+        return False
+    within = (option >= low) & (option <= high) if ends else (option > low) & (option < high)
+    return within.coalesce(True) if isinstance(option, Value) else bool(within)
+
+
+def _spell(number: float) -> str:
+    return repr(number) if math.isfinite(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def double(number: Number) -> Value:
+    """An exact double. A plain literal would be read as a DECIMAL, and lose digits."""
+    if not isinstance(number, Value):
+        number = ibis.literal(_spell(float(number)))
+    return number.cast("float64")
+
+
+def doubles(values: Sequence[float]) -> Value:
+    return ibis.literal([_spell(float(number)) for number in values]).cast("array<float64>")
+
+
+def null(dtype: str) -> Value:
+    return ibis.null().cast(dtype)
+
+
+def text(value: Text | None) -> Value:
+    if value is None:
+        return null("string")
+    return value if isinstance(value, Value) else ibis.literal(value)
+
+
+INFINITY = double(math.inf)
+ZERO = double(0)
+ONE = double(1)
+
+
+def choose(flag: Flag, yes: Any, no: Any) -> Any:
+    if isinstance(flag, bool):
+        return yes if flag else no
+    return ibis.ifelse(flag, yes, no)
+
+
+def negate(flag: Flag) -> Flag:
+    return not flag if isinstance(flag, bool) else ~flag
+
+
+def all_of(*flags: Flag) -> Flag:
+    if any(flag is False for flag in flags):
+        return False
+    return combine(operator.and_, [flag for flag in flags if flag is not True] or [True])
+
+
+def any_of(*flags: Flag) -> Flag:
+    if any(flag is True for flag in flags):
+        return True
+    return combine(operator.or_, [flag for flag in flags if flag is not False] or [False])
+
+
+def first_match(branches: Sequence[tuple[Flag, Any]], otherwise: Any) -> Value:
+    """A CASE expression without the branches that are known not to apply."""
+    live = []
+    for condition, result in branches:
+        if condition is True:
+            otherwise = result
+            break
+        if condition is not False:
+            live.append((condition, result))
+    if live:
+        return ibis.cases(*live, else_=otherwise)
+    return otherwise if isinstance(otherwise, Value) else ibis.literal(otherwise)
+
+
+def combine(operation: Callable[[Any, Any], Any], terms: Sequence[Any]) -> Any:
+    """Reduce as a balanced tree, because a chain of hundreds of terms overflows the compiler's stack."""
+    if len(terms) <= 8:
+        return reduce(operation, terms)
+    middle = len(terms) // 2
+    return operation(combine(operation, terms[:middle]), combine(operation, terms[middle:]))
+
+
+def only_if(condition: Flag, value: Value) -> Value:
+    """`value` or 0. Unlike a product with an indicator, this is safe when `value` is infinite."""
+    return choose(condition, value, ZERO)
+
+
+def ratio(numerator: Value, denominator: Value) -> Value:
+    """NULL where the denominator is 0, which is an error on some engines and infinite on others."""
+    return double(numerator) / denominator.nullif(0)
+
+
+def reciprocal(value: Value) -> Value:
+    return ibis.ifelse(value > 0, 1 / value, INFINITY)
+
+
+def log_or_minus_infinity(value: Value) -> Value:
+    return ibis.ifelse(value > 0, value.ln(), double(-math.inf))
+
+
+def root(variance: Value) -> Value:
+    """The square root of a sum that rounding may have left just below 0."""
+    return ibis.ifelse(variance < 0, ZERO, variance).sqrt()
+
+
+def square(value: Value, dialect: Dialect) -> Value:
+    if dialect.raises_on_underflow:
+        # Errors are squared again in a variance, so the bounds leave room for a fourth power.
+        size = value.abs()
+        return ibis.cases((size < double(1e-60), ZERO), (size > double(1e60), INFINITY), else_=value * value)
+    return value * value
+
+
+def is_missing(number: Value) -> BooleanValue:
+    """NULL or NaN. Every supported engine sorts NaN above infinity."""
+    return ibis.coalesce(number > INFINITY, True)
+
+
+def is_finite(number: Value) -> BooleanValue:
+    return ibis.coalesce(number.abs() < INFINITY, False)
+
+
+def is_count(number: Value) -> BooleanValue:
+    """0, 1, 2, ...; the CASE keeps NaN and infinity from a cast that would raise."""
+    return ibis.ifelse(number.between(0, double(1e15)), number == number.cast("int64"), False)
+
+
+def whole_or_decimal_text(number: Value) -> Value:
+    """12 for 12.0, on every engine."""
+    return ibis.ifelse(is_count(number.abs()), number.cast("int64").cast("string"), number.cast("string"))
+
+
+@cache
+def _builtin(name: str, argument_types: tuple[Any, ...], returns: Any, aggregate: bool) -> Any:
+    # ibis reads a function's arity from its Python signature.
+    stub = (lambda: None, lambda a: None, lambda a, b: None)[len(argument_types)]
+    stub.__name__ = "builtin"
+    maker = ibis.udf.agg if aggregate else ibis.udf.scalar
+    return maker.builtin(stub, name=name, signature=(argument_types, returns))
+
+
+def call(name: str, *arguments: Value, returns: Any, aggregate: bool = False) -> Value:
+    """Call a function of the engine that ibis has no name for."""
+    return _builtin(name, tuple(value.type() for value in arguments), returns, aggregate)(*arguments)
+
+
+PARAMETER = "survsql_parameter"
+
+
+def parameter(name: str, dtype: str) -> Value:
+    """A hole in the query, which `engine.sql.fill_parameters` fills after compiling."""
+    return call(PARAMETER, ibis.literal(name), returns=dtype)

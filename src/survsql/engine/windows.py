@@ -1,0 +1,109 @@
+"""Running sums and ranks that never send a whole partition to one task of a cluster."""
+
+from collections.abc import Mapping, Sequence
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.dialects import Dialect
+from survsql.engine.joins import join
+from survsql.engine.steps import aggregate, step
+from survsql.engine.values import ZERO, call, double, only_if
+
+BLOCKS_PER_DOUBLING = 4096
+
+
+def running_sums(
+    table: Table,
+    dialect: Dialect,
+    *,
+    partition: Sequence[str],
+    order: Sequence[Value],
+    before: Mapping[str, Value],
+    totals: Mapping[str, Value] | None = None,
+) -> Table:
+    """Add sums over the earlier rows of the partition (`before`), and over all its rows (`totals`)."""
+    totals = totals or {}
+    if dialect.is_distributed:
+        return _running_sums_in_blocks(table, partition, order, before, totals)
+    keys = [table[key] for key in partition]
+    return table.mutate(
+        **{name: _sum_before(term, keys, order) for name, term in before.items()},
+        **{name: term.sum().over(group_by=keys) for name, term in totals.items()},
+    )
+
+
+def _sum_before(term: Value, keys: Sequence[Value], order: Sequence[Value]) -> Value:
+    return term.sum().over(ibis.window(group_by=keys, order_by=order, rows=(None, -1))).fill_null(ZERO)
+
+
+def _block(key: Value) -> Value:
+    """A coarse, order-preserving image of `key` that needs no pass over the data."""
+    size = double(key).abs().clip(double(1e-300), double(1e300))
+    return ((size.log2() + 1000) * BLOCKS_PER_DOUBLING).floor() * key.sign().cast("int64")
+
+
+def _running_sums_in_blocks(
+    table: Table,
+    partition: Sequence[str],
+    order: Sequence[Value],
+    before: Mapping[str, Value],
+    totals: Mapping[str, Value],
+) -> Table:
+    """Sum within blocks, then across one envoy row per block.
+
+    The envoys travel with the rows. A join back would read `table` twice, and Spark's plan would
+    double with every running sum in a chain.
+    """
+    keys = [*(table[key] for key in partition), _block(order[0])]
+    local = table.mutate(
+        block=keys[-1],
+        leads_block=ibis.row_number().over(group_by=keys, order_by=order) == 0,
+        **{name: _sum_before(term, keys, order) for name, term in before.items()},
+        **{f"block_{name}": term.sum().over(group_by=keys) for name, term in {**before, **totals}.items()},
+    )
+    local = step("in_blocks", local)
+    roles = ibis.ifelse(local.leads_block, ibis.array([False, True]), ibis.array([False]))
+    rows = step("with_envoys", local.mutate(is_envoy=roles.unnest()))
+
+    meeting = [*(rows[key] for key in partition), rows.is_envoy, ibis.ifelse(rows.is_envoy, 0, rows.block)]
+    across = {name: _sum_before(rows[f"block_{name}"], meeting, [rows.block]) for name in before}
+    across |= {name: rows[f"block_{name}"].sum().over(group_by=meeting) for name in totals}
+    met = step(
+        "across_blocks",
+        rows.mutate(**{f"block_{name}": only_if(rows.is_envoy, value) for name, value in across.items()}),
+    )
+
+    home = [*(met[key] for key in partition), met.block]
+    brought = {name: met[f"block_{name}"].sum().over(group_by=home) for name in across}
+    summed = step(
+        "summed",
+        met.mutate(**{name: met[name] + value if name in before else value for name, value in brought.items()}),
+    )
+    return summed.filter(~summed.is_envoy).select(*table.columns, *before, *totals)
+
+
+def rank_sums(table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: Sequence[str]) -> Table:
+    """For each column x in `of`, add its sums over rows that are lower (`x_below`) or equal (`x_tied`)."""
+    if not dialect.is_distributed:
+        keys = [table[key] for key in partition]
+        sums = {}
+        for name in of:
+            through, tied = (
+                table[name].sum().over(ibis.window(group_by=keys, order_by=table[by], range=(start, 0)))
+                for start in (None, 0)
+            )
+            sums |= {f"{name}_below": through - tied, f"{name}_tied": tied}
+        return table.mutate(**sums)
+    values = step("values", aggregate(table, [*partition, by], **{f"{x}_tied": table[x].sum() for x in of}))
+    below = {f"{name}_below": values[f"{name}_tied"] for name in of}
+    ranked = running_sums(values, dialect, partition=partition, order=[values[by]], before=below)
+    return join(table, step("ranked_values", ranked), [*partition, by], dialect)
+
+
+def row_numbers(dialect: Dialect) -> Value:
+    """Distinct numbers for the rows. They may differ between two reads of a step, so never join on them."""
+    if dialect.is_distributed:
+        return call("monotonically_increasing_id", returns="int64")
+    return ibis.row_number()

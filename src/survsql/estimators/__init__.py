@@ -1,0 +1,1 @@
+"""The censoring curve, the weights, Aalen-Johansen and influence values."""

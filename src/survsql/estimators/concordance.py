@@ -1,0 +1,111 @@
+"""Concordance of a score with the order of events, from pair sums."""
+
+from collections.abc import Callable
+from functools import cache
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.joins import join
+from survsql.engine.pairs import PairSums, count_pairs
+from survsql.engine.series import listed
+from survsql.engine.steps import aggregate, branch, fork, step
+from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, is_finite, only_if, ratio
+from survsql.estimators.cells import Cells
+from survsql.estimators.estimate import Estimate
+from survsql.inputs.problems import Check, first_problem
+from survsql.inputs.target import CASE, CENSORED, COMPETING
+
+ToRisk = Callable[[Value], Value]
+
+
+def concordance(cells: Cells, metric: str, *, has_competing: bool, with_errors: Flag, to_risk: ToRisk | None = None) -> Estimate:
+    """Pairs weigh 1 if `cells` has no weights, and otherwise the inverse of their chance of being seen."""
+    study = cells.study
+    rows, lanes = _entries(cells, to_risk, has_competing=has_competing)
+
+    def weighted(rows: Table) -> Table:
+        return PairSums(rows, lanes, study.dialect, both_roles=False).totals()
+
+    def without_errors() -> Table:
+        needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
+        return fork(rows, needs_sums, weighted, lambda unit: count_pairs(unit, lanes, study.dialect))
+
+    both_roles = cache(lambda: PairSums(rows, lanes, study.dialect, both_roles=True))
+    pairs = branch(with_errors, lambda: both_roles().totals(), without_errors)
+    sums = step("pair_sums", aggregate(pairs, cells.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum()))
+    unseen = Check(
+        ~is_finite(sums.total),
+        "beyond_follow_up",
+        "An event comes after the training rows' follow-up has ended. Give a tau of at most {end}.",
+    )
+    values = sums.select(
+        *cells.keys, "total", estimate=ratio(sums.concordant, sums.total).clip(0, 1), gap=first_problem([unseen], {})
+    )
+    values = step("concordance", values.filter(values.total != 0))
+
+    def influence() -> Table:
+        shares = join(both_roles().shares(), values.drop("gap"), cells.keys, study.dialect)
+        excess = (shares.concordant - shares.estimate * shares.comparable) / shares.total
+        return step("pair_excess", aggregate(shares, [*cells.keys, "subject"], r=excess.sum()))
+
+    absent = "no_comparable_pairs: No event can be compared with a row that outlasts it. Use a later tau, or more rows."
+    return Estimate(metric, values.drop("total"), influence, is_ipcw_mean=False, when_absent=absent)
+
+
+def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tuple[Table, list[str]]:
+    """The rows for `engine.pairs`, and their lanes.
+
+    A case meets those who outlast it in one lane per stratum, because the pair's weight has the other row's
+    G at the case's time. It meets earlier competing events in one more lane, where time runs backwards.
+    """
+    study, rule = cells.study, cells.rule
+    rows = cells.table
+    in_time = choose(rule is not None and rule.tau_is_exclusive, rows.time < rows.t, rows.time <= rows.t)
+    own_weight = ONE if rule is None else rows.exit_weight
+    subject = ["subject"] if "subject" in rows.columns else []
+    strata = study.pooled_keys
+    rows = rows.filter(rows.v > 0).select(
+        *cells.keys, *strata, *subject, "code", "v", "p",
+        time=ibis.ifelse(rows.time <= rows.t, rows.time, INFINITY),
+        is_case=(rows.code == CASE) & in_time,
+        weight=own_weight,
+    )
+
+    def in_every_stratum() -> Table:
+        curve = cells.curve
+        theirs = curve.select(*study.group_keys, "time", lane=curve.stratum_id, lane_weight=curve.event_weight)
+        # Only cases find rows of the other strata; the rest keep their own lane.
+        keyed = rows.mutate(case_time=ibis.ifelse(rows.is_case, rows.time, -ONE))
+        met = join(keyed, theirs.rename(case_time="time"), [*study.group_keys, "case_time"], study.dialect, how="left")
+        met = met.mutate(lane=met.lane.coalesce(met.stratum_id), lane_weight=met.lane_weight.coalesce(ONE))
+        return met.select(*rows.columns, "lane", "lane_weight", is_home=met.lane == met.stratum_id)
+
+    def in_own_stratum() -> Table:
+        return rows.mutate(lane=0, lane_weight=rows.weight, is_home=True)
+
+    rows = step("pair_lanes", branch(cells.shares_case_times, in_every_stratum, in_own_stratum))
+    as_case = only_if(rows.is_case, rows.v * rows.weight)
+    entry = {
+        "lane": rows.lane,
+        "position": rows.time,
+        "phase": (rows.code == CENSORED).cast("int8"),
+        "as_first": only_if(rows.is_case, as_case * rows.lane_weight),
+        "as_second": only_if(rows.is_home, rows.v),
+    }
+    if has_competing:
+        is_competing = (rows.code == COMPETING) & (rows.time < INFINITY)
+        backwards = {
+            "lane": ibis.literal(-1),
+            "position": -rows.time,
+            "phase": is_competing.cast("int8"),
+            "as_first": as_case,
+            "as_second": only_if(is_competing, rows.v * rows.weight),
+        }
+        directions = listed("is_backwards", ibis.literal([False, True]))
+        rows = rows.cross_join(directions)
+        rows = rows.filter(~rows.is_backwards | (rows.is_home & (rows.is_case | is_competing)))
+        entry = {name: ibis.ifelse(rows.is_backwards, backwards[name], entry[name]) for name in entry}
+    lanes = [*cells.keys, *(["lane"] if has_competing or cells.shares_case_times is not False else [])]
+    return step("pair_entries", rows.select(*cells.keys, *subject, score=to_risk(rows.p) if to_risk else rows.p, **entry)), lanes

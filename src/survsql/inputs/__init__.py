@@ -1,0 +1,1 @@
+"""Users' tables in one canonical form, and the checks on them."""

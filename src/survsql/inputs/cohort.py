@@ -1,0 +1,146 @@
+"""What the outcomes are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.dialects import dialect_named, dialect_of
+from survsql.engine.values import ONE, Flag, Text, choose, double
+from survsql.errors import InputError
+from survsql.inputs.columns import Column, as_table, column_named, describe, name_list, resolve, resolve_number
+from survsql.inputs.labels import FixedLabels, Labels, Status, one_label
+from survsql.inputs.problems import Check
+
+CONVENTIONS = ("standard", "greenwood", "survfm", "sksurv")
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The outcome columns of one table."""
+
+    table: Table
+    time: Value
+    status: Status
+    weight: Value
+    id: Value | None
+    by: list[Value]
+    strata: list[Value]
+    has_id: Flag
+
+
+class Cohort:
+    """Observed outcomes, and how to score against them. Building one runs no query.
+
+    Args:
+        table: An ibis table, or a pandas, Polars, Arrow or Spark frame.
+        time: Time to the event or to censoring. Columns are names or deferred expressions.
+        status: What happened at that time: boolean, integer code or text.
+        censored: The status that means censored. Left out, it is 0 or false.
+        causes: The declared causes, including any with no events.
+        by: Score each group of these columns on its own. NULL is a group.
+        weight: A sampling weight, used in the censoring curve too.
+        id: Identifies a subject. Needed for long rows and for predictions in a table of their own.
+        train: The table on which to fit the censoring curve. Left out, it is the scored rows.
+        censoring_by: Fit one censoring curve per stratum of these columns, and pool the score.
+        drop_missing: Leave out subjects with a missing value, instead of refusing their group.
+        convention: "standard", or the package whose handling of tied times to reproduce.
+        dialect: The engine to build for. Left out, it is the table's own.
+    """
+
+    censored: Labels
+    causes: Labels
+    has_train: Flag
+    is_stratified: Flag
+    is_weighted: Flag
+    has_float32_time: Flag
+    drop_missing: Flag
+    convention: Text
+    names: dict[str, Text]
+    # What a macro can check only when it runs.
+    argument_checks: Sequence[Check] = ()
+
+    def __init__(
+        self,
+        table: Any,
+        *,
+        time: Column,
+        status: Column,
+        censored: Any = None,
+        causes: Sequence[Any] | None = None,
+        by: str | Sequence[str] = (),
+        weight: Column | None = None,
+        id: Column | None = None,
+        train: Any = None,
+        censoring_by: str | Sequence[str] = (),
+        drop_missing: bool = False,
+        convention: str = "standard",
+        dialect: str | None = None,
+    ) -> None:
+        table = as_table(table, "table")
+        self.dialect = dialect_of(table) if dialect is None else dialect_named(dialect)
+        self.by_names = [column_named(name, table.columns, "by") for name in name_list(by, "by")]
+        self.strata_names = [
+            found
+            for name in name_list(censoring_by, "censoring_by")
+            if (found := column_named(name, table.columns, "censoring_by")) not in self.by_names
+        ]
+        self.id = id
+
+        def outcomes(source: Table, place: str, id: Column | None) -> Outcomes:
+            return Outcomes(
+                source,
+                resolve_number(source, time, "time", place),
+                Status.of(resolve(source, status, "status", place), describe(status)),
+                ONE if weight is None else resolve_number(source, weight, "weight", place),
+                None if id is None else resolve(source, id, "id", place),
+                [resolve(source, name, "by", place) for name in self.by_names],
+                [resolve(source, name, "censoring_by", place) for name in self.strata_names],
+                has_id=id is not None,
+            )
+
+        self.scored = outcomes(table, "the table", id)
+        self.train: Outcomes | None = None
+        if train is not None:
+            train = as_table(train, "train")
+            lacks_id = isinstance(id, str) and id not in train.columns
+            self.train = outcomes(train, "train", None if lacks_id else id)
+            _check_alike(self.train, self.scored)
+
+        self.censored = one_label(censored, "censored")
+        self.causes = FixedLabels([causes] if isinstance(causes, str | int) else [*(() if causes is None else causes)])
+        if self.censored.given and self.censored.within(self.causes):
+            raise InputError(f"{censored!r} is both the censored status and one of the causes.")
+        if convention not in CONVENTIONS:
+            raise InputError(f"convention must be one of {', '.join(CONVENTIONS)}, not {convention!r}.")
+        self.convention, self.drop_missing = convention, bool(drop_missing)
+        self.has_train, self.is_stratified = train is not None, bool(self.strata_names)
+        self.is_weighted = weight is not None
+        self.has_float32_time = resolve(table, time, "time").type().is_float32()
+        roles = {"time": time, "status": status, "weight": weight, "id": id}
+        self.names = {role: describe(column) for role, column in roles.items() if column is not None}
+
+    def clashing_name(self, result_columns: Sequence[str], *, with_strata: bool) -> Text | None:
+        """A `by` column that has the name of a result column, which SQL compares without case."""
+        names = self.by_names + (self.strata_names if with_strata else [])
+        return next((name for name in names if name.lower() in result_columns), None)
+
+    def on_time_scale(self, horizon: Value) -> Value:
+        """Round as the time column was rounded, so that a float32 0.1 is not after a horizon of 0.1."""
+        return choose(self.has_float32_time, double(horizon.cast("float32")), horizon)
+
+
+def checked_cohort(cohort: Any) -> Cohort:
+    if not isinstance(cohort, Cohort):
+        raise InputError(f"Expected a Cohort, such as Cohort(table, time=, status=), not {type(cohort).__name__}.")
+    return cohort
+
+
+def _check_alike(train: Outcomes, scored: Outcomes) -> None:
+    if train.status.columns().keys() != scored.status.columns().keys():
+        raise InputError("status is text in one of the table and train, and a number in the other.")
+    for ours, theirs in zip(scored.by + scored.strata, train.by + train.strata, strict=True):
+        if not (ours.type().castable(theirs.type()) or theirs.type().castable(ours.type())):
+            raise InputError(f"{ours.get_name()} is {ours.type()} in the table, but {theirs.type()} in train.")

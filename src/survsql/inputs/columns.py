@@ -1,0 +1,115 @@
+"""Find users' tables and columns, and say clearly when they aren't there."""
+
+import difflib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import ibis
+import pyarrow as pa
+from ibis import Table
+from ibis.common.deferred import Deferred
+from ibis.common.exceptions import IbisError
+from ibis.expr.types import Value
+
+from survsql.engine.values import double
+from survsql.errors import InputError
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A column computed from whichever table it is applied to, with a name for messages."""
+
+    name: str
+    compute: Callable[[Table], Value]
+
+
+Column: TypeAlias = str | Deferred | Value | Derived
+
+
+def library_of(data: object) -> str:
+    return type(data).__module__.lstrip("_").split(".")[0]
+
+
+def as_table(data: Any, argument: str) -> Table:
+    if isinstance(data, Table):
+        return data
+    library = library_of(data)
+    if library == "duckdb":
+        raise InputError(
+            f"{argument} is a DuckDB relation, which ibis would copy. Score it in place with the macros "
+            "(survsql.install) or the NumPy functions (data=), or open its database with ibis.duckdb.connect."
+        )
+    if library == "pyspark":
+        return _spark_table(data)
+    if library in ("pandas", "polars", "pyarrow"):
+        return ibis.memtable(as_arrow(data))
+    raise InputError(
+        f"{argument} must be an ibis table or a pandas, Polars, Arrow or Spark frame, not {type(data).__name__}."
+    )
+
+
+def as_arrow(frame: Any) -> pa.Table:
+    library = library_of(frame)
+    if library == "pandas":
+        return pa.Table.from_pandas(frame, preserve_index=False)
+    return frame.lazy().collect().to_arrow() if library == "polars" else pa.table(frame)
+
+
+def _spark_table(frame: Any) -> Table:
+    from survsql.engine.spark import table_of
+
+    return table_of(frame)
+
+
+def describe(column: Column) -> str:
+    if isinstance(column, Derived):
+        return column.name
+    return column.get_name() if isinstance(column, Value) else str(column)
+
+
+def column_named(name: str, columns: Sequence[str], role: str, place: str = "the table") -> str:
+    """The column called `name`; as in SQL, letter case doesn't count unless it has to."""
+    if name in columns:
+        return name
+    folded = [column for column in columns if column.strip().lower() == name.strip().lower()]
+    if len(folded) == 1:
+        return folded[0]
+    nearest = difflib.get_close_matches(name, columns, n=1, cutoff=0.5)
+    listed = ", ".join(columns[:12]) + (", ..." if len(columns) > 12 else "")
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It has: {listed}."
+    raise InputError(f"{role}: {place} has no column {name!r}. {hint}", "unknown_column")
+
+
+def resolve(table: Table, column: Column, role: str, place: str = "the table") -> Value:
+    if isinstance(column, str):
+        return table[column_named(column, table.columns, role, place)]
+    if isinstance(column, Derived):
+        return column.compute(table)
+    if not isinstance(column, Deferred | Value):
+        raise InputError(f"{role} must be a column name or an ibis expression, not {type(column).__name__}.")
+    try:
+        (value,) = table.bind(column)
+    except (IbisError, AttributeError) as error:
+        raise InputError(f"{role}: {describe(column)} can't be read from {place}. {error}") from error
+    if not value.op().relations <= {table.op()}:
+        raise InputError(f"{role} belongs to another table than {place}. Use a name, or `ibis._.column`.")
+    return value
+
+
+def resolve_number(table: Table, column: Column, role: str, place: str = "the table") -> Value:
+    value = resolve(table, column, role, place)
+    dtype = value.type()
+    if dtype.is_boolean():
+        value = value.cast("int32")
+    elif not (dtype.is_numeric() or dtype.is_null()):
+        hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
+        raise InputError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", "not_numeric")
+    return double(value)
+
+
+def name_list(names: str | Sequence[str] | None, role: str) -> list[str]:
+    listed = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise InputError(f"{role} takes column names. Add a computed column to the table first.")
+    return list(dict.fromkeys(listed))

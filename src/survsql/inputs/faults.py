@@ -1,0 +1,78 @@
+"""What can be wrong with one subject. A row carries the number of its first fault, or 0."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from ibis.expr.types import Value
+
+from survsql.engine.values import Flag, first_match
+
+_DROP = "Fill them in, or leave them out with drop_missing."
+
+
+class Fault(Enum):
+    """In order of priority. Each has a `problem_code` and a message."""
+
+    MISSING_TIME = "missing_value", "{time} is missing in {rows}. " + _DROP
+    MISSING_STATUS = "missing_value", "{status} is missing in {rows}. " + _DROP
+    MISSING_WEIGHT = "missing_value", "{weight} is missing in {rows}. " + _DROP
+    MISSING_ID = "missing_value", "{id} is missing in {rows}. " + _DROP
+    MISSING_PREDICTION = "missing_value", "A prediction ({prediction}) is missing in {rows}. " + _DROP
+    NO_PREDICTION = (
+        "missing_prediction",
+        "No prediction matches {id} for {rows} of outcomes. Add them, or leave them out with drop_missing.",
+    )
+    PREDICTION_GAP = (
+        "missing_prediction",
+        "Predictions ({prediction}) lack a horizon, model or cause for {rows} of outcomes. "
+        "Add them, or leave those subjects out with drop_missing.",
+    )
+    INVALID_TIME = "invalid_time", "{time} is negative or infinite in {rows}. Correct or remove them."
+    INVALID_STATUS = (
+        "invalid_status",
+        "{status} is negative or not a whole number in {rows}. Use 0 for censored and 1, 2, ... for causes.",
+    )
+    UNDECLARED_STATUS = (
+        "invalid_status",
+        "{status} is neither censored nor a declared cause in {rows}. Correct them, or add to causes. "
+        "It has: {labels}.",
+    )
+    INVALID_WEIGHT = "invalid_weight", "{weight} is negative or infinite in {rows}. Correct or remove them."
+    REPEATED_ID = "repeated_id", "{id} is repeated in {rows} of outcomes. Keep one outcome per subject."
+    WRONG_LENGTH = (
+        "wrong_length",
+        "The list {prediction} is not as long as the horizons in {rows}. Give one value per horizon.",
+    )
+    REPEATED_PREDICTION = (
+        "repeated_prediction",
+        "Predictions ({prediction}) repeat a horizon for {rows} of outcomes. Keep one per subject and horizon, "
+        "or name the model or cause column that tells them apart.",
+    )
+    UNKNOWN_CAUSE = (
+        "unknown_label",
+        "Predictions are for a cause that is not declared, for {rows} of outcomes. Filter them out, or add to causes.",
+    )
+    NEGATIVE_PROBABILITY = (
+        "invalid_probability",
+        "A prediction ({prediction}) is below 0 in {rows}. Give probabilities in [0, 1].",
+    )
+    HUGE_PROBABILITY = (
+        "invalid_probability",
+        "A prediction ({prediction}) is far above 1 in {rows}. Give probabilities in [0, 1].",
+    )
+    PERCENTAGE = (
+        "invalid_probability",
+        "A prediction ({prediction}) is outside [0, 1] in {rows}. If they are percentages, divide by 100.",
+    )
+
+    def __init__(self, code: str, message: str) -> None:
+        self.code, self.message = code, message
+        self.number = len(type(self).__members__) + 1
+
+
+# `drop_missing` leaves out rows with this fault or an earlier one.
+LAST_DROPPABLE = Fault.PREDICTION_GAP.number
+
+
+def first_fault(found: Mapping[Fault, Flag]) -> Value:
+    return first_match([(found[fault], fault.number) for fault in Fault if fault in found], 0).cast("int8")

@@ -1,0 +1,101 @@
+"""Checks on the set of statuses in the whole table, `train` included."""
+
+from ibis import Table
+
+from survsql.engine.steps import branch, stack, step
+from survsql.engine.values import Flag, all_of, any_of, choose, negate
+from survsql.inputs.cohort import Cohort, Outcomes
+from survsql.inputs.labels import MOST_CAUSES, Status
+from survsql.inputs.problems import Check
+from survsql.inputs.target import Target, is_censored, status_faults
+
+_MOST_LABELS_READ = 1000
+
+
+def statuses_found(cohort: Cohort) -> Table:
+    """The distinct statuses, with `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
+
+    def of(*sources: Outcomes) -> Table:
+        return stack([source.table.select(**source.status.columns()) for source in sources])
+
+    train = cohort.train
+    rows = of(cohort.scored)
+    if train is not None:
+        rows = branch(cohort.has_train, lambda: of(cohort.scored, train), lambda: of(cohort.scored))
+    found = step("distinct_statuses", rows.distinct().limit(_MOST_LABELS_READ))
+    status = Status.in_table(found)
+    censored = is_censored(cohort, status)
+    is_cause = negate(any_of(censored, *status_faults(cohort, status).values()))
+    return step("statuses", found.mutate(label=status.shown, is_censored=censored, is_cause=is_cause))
+
+
+def summarise(found: Table, target: Target) -> Table:
+    """One row, whatever the table holds."""
+    status, key = Status.in_table(found), found.label.lower()
+    summary = found.aggregate(
+        labels=found.label.collect(),
+        n_labels=key.nunique(),
+        n_causes=key.nunique(where=found.is_cause),
+        n_wanted=key.nunique(where=found.is_cause & target.causes.holds(status)),
+        n_censored_labels=found.count(where=found.is_censored),
+        n_words=found.count(where=status.is_word),
+        n_one_or_two=found.count(where=found.label.isin(["1", "2"])),
+        only_cause=found.label.min(where=found.is_cause),
+    )
+    return step("status_summary", summary)
+
+
+def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[Check], list[Check]]:
+    """The checks that go before the rows' own faults, and those that go after."""
+    censored, declared, wanted = cohort.censored, cohort.causes, target.causes
+    undeclared, has_words = negate(declared.given), summary.n_words > 0
+    first = [
+        Check(
+            all_of(negate(censored.given), has_words),
+            "censored_not_given",
+            "{status} is text, so say which label means censored. It has: {labels}.",
+        )
+    ]
+    # A boolean or 0/1 status declares cause 1, even if no row has it.
+    is_implicit: Flag = all_of(wanted.are_just_one, summary.n_causes == 0, ~has_words)
+    lacks_cause = choose(
+        declared.given,
+        negate(wanted.within(declared)),
+        all_of(summary.n_wanted < wanted.count, negate(is_implicit)),
+    )
+    n_causes = choose(declared.given, declared.count, summary.n_causes)
+    later = [
+        Check(
+            summary.n_labels > MOST_CAUSES + 1,
+            "too_many_causes",
+            f"{{status}} has over {MOST_CAUSES} causes. Is it the right column?",
+        ),
+        Check(
+            all_of(negate(censored.given), undeclared, summary.n_labels == 2, summary.n_one_or_two == 2),
+            "ambiguous_status",
+            "{status} has only 1 and 2. If 1 means censored, use status == 2 or censored=1. "
+            "If both are causes and nobody was censored, use censored=0.",
+        ),
+        Check(
+            all_of(censored.given, undeclared, has_words, summary.n_censored_labels == 0),
+            "unknown_label",
+            "No row of {status} is {censored}. It has: {labels}. Correct censored, or declare the causes.",
+        ),
+        Check(
+            all_of(wanted.given, lacks_cause),
+            "unknown_label",
+            "Cause {cause} is not among the causes. {status} has: {labels}. Correct it, or declare it in causes.",
+        ),
+        Check(
+            all_of(target.needs_one_cause, n_causes > 1),
+            "several_causes",
+            "{status} has several causes ({labels}). Name the cause where the metric takes one, "
+            "or pool them on purpose with a status such as `status > 0`.",
+        ),
+        Check(
+            all_of(target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)),
+            "cause_without_prediction",
+            "There are curves for {cause} only, but every cause needs one. {status} has: {labels}.",
+        ),
+    ]
+    return first, later

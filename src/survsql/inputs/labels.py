@@ -1,0 +1,148 @@
+"""Statuses, and the labels that users name them by."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ibis
+from ibis import Table
+from ibis.expr.types import BooleanValue, Value
+
+from survsql.engine.values import Flag, Number, Text, double, first_match, is_missing, null, whole_or_decimal_text
+from survsql.errors import InputError
+
+MOST_CAUSES = 100
+
+
+@dataclass(frozen=True)
+class Status:
+    """A status column. It is a number or a word, and only a macro has to allow for both."""
+
+    number: Value | None
+    word: Value | None
+
+    @classmethod
+    def of(cls, column: Value, name: str) -> "Status":
+        dtype = column.type()
+        if dtype.is_boolean():
+            return cls(double(column.cast("int32")), None)
+        if dtype.is_numeric() or dtype.is_null():
+            return cls(double(column), None)
+        if dtype.is_string() or dtype.is_unknown():
+            return cls(None, column.cast("string").strip().nullif(""))
+        raise InputError(f"status must be boolean, numeric or text, but {name} is {dtype}.")
+
+    def columns(self) -> dict[str, Value]:
+        views = {"status_number": self.number, "status_word": self.word}
+        return {name: view for name, view in views.items() if view is not None}
+
+    @classmethod
+    def in_table(cls, table: Table) -> "Status":
+        return cls(*(table[name] if name in table.columns else None for name in ("status_number", "status_word")))
+
+    @property
+    def is_missing(self) -> BooleanValue:
+        if self.word is None:
+            return is_missing(self.number)
+        return self.word.isnull() if self.number is None else self.word.isnull() & is_missing(self.number)
+
+    @property
+    def is_word(self) -> Flag:
+        return self.word is not None and (self.number is None or self.word.notnull())
+
+    @property
+    def shown(self) -> Value:
+        number = null("string") if self.number is None else whole_or_decimal_text(self.number)
+        return number if self.word is None else self.word.coalesce(number)
+
+    def equals(self, number: float) -> Flag:
+        return self.number is not None and (self.number == double(number)).coalesce(False)
+
+
+class Labels(ABC):
+    """The value of `censored`, `cause` or `causes`: none, one or several labels."""
+
+    given: Flag
+    count: Number
+    shown: Text
+    # Whether the labels are the number 1 alone.
+    are_just_one: Flag
+
+    @abstractmethod
+    def names(self) -> Value:
+        """The labels as an array of text."""
+
+    @abstractmethod
+    def position(self, status: Status) -> Value:
+        """Which label the status is, counting from 1, or 0 for none."""
+
+    def holds(self, status: Status) -> Flag:
+        return self.position(status) > 0
+
+    @abstractmethod
+    def within(self, other: Any) -> Flag:
+        """Whether `other`, of the same class, has all of these."""
+
+
+def label_key(label: Any) -> float | str:
+    """Labels are the same if they are the same number, or differ only in case and surrounding spaces."""
+    word = str(label).strip().lower()
+    try:
+        number = float({"true": "1", "false": "0"}.get(word, word))
+    except ValueError:
+        return word
+    return number if math.isfinite(number) else word
+
+
+def label_text(label: Any) -> str:
+    key = label_key(label)
+    if isinstance(label, str) or isinstance(key, str):
+        return str(label).strip()
+    return str(int(key)) if key.is_integer() else str(key)
+
+
+class FixedLabels(Labels):
+    """Labels that are known when the query is built."""
+
+    def __init__(self, labels: Sequence[Any] = (), option: str = "causes") -> None:
+        if len(labels) > MOST_CAUSES:
+            raise InputError(f"{option} has {len(labels)} labels; the limit is {MOST_CAUSES}.", "too_many_causes")
+        self.labels = tuple(labels)
+        self.keys = [label_key(label) for label in labels]
+        if len(set(self.keys)) < len(self.keys):
+            raise InputError(f"{option} names a label twice: {list(labels)}. Case and spaces don't count.")
+        self.given, self.count = bool(self.labels), len(self.labels)
+        self.are_just_one = self.keys == [1]
+        self.shown = ", ".join(map(label_text, self.labels))
+
+    def names(self) -> Value:
+        return ibis.literal([label_text(label) for label in self.labels])
+
+    def _matches(self, status: Status) -> list[Flag]:
+        if status.word is not None:
+            return [status.word.lower() == str(label).strip().lower() for label in self.labels]
+        return [isinstance(key, float) and status.number == double(key) for key in self.keys]
+
+    def position(self, status: Status) -> Value:
+        return first_match([(match, k) for k, match in enumerate(self._matches(status), 1)], 0)
+
+    def holds(self, status: Status) -> Flag:
+        if self.count <= 1:
+            return self.given and self._matches(status)[0]
+        return super().holds(status)
+
+    def within(self, other: Any) -> Flag:
+        return not self.given or set(self.keys) <= set(other.keys)
+
+
+NO_LABELS = FixedLabels()
+
+
+def one_label(label: Any, option: str) -> Labels:
+    if isinstance(label, Labels):
+        return label
+    if isinstance(label, list | tuple | set | dict):
+        raise InputError(f"{option} must be one label, not {label!r}.")
+    return FixedLabels(() if label is None else (label,), option)

@@ -1,0 +1,134 @@
+"""Predictions of any layout, as series on the rows of a table."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine import series
+from survsql.engine.dialects import Dialect
+from survsql.engine.series import Series
+from survsql.engine.steps import where
+from survsql.engine.values import ZERO, Flag, all_of, any_of, combine, double, doubles, is_expression, negate, text
+from survsql.errors import InputError
+from survsql.inputs.cohort import Cohort, checked_cohort
+from survsql.inputs.columns import Column, resolve, resolve_number
+from survsql.inputs.curves import Curves
+from survsql.inputs.faults import Fault
+from survsql.inputs.horizons import checked_horizons
+from survsql.inputs.labels import NO_LABELS, Labels, Status
+from survsql.inputs.problems import Check
+
+DEFAULT_MODEL = "model"
+MARGINAL_MODEL = "marginal"
+PROBABILITY_TOLERANCE = 1e-6
+
+Kind: TypeAlias = Literal["probability", "score", "mean_time"]
+
+
+@dataclass(frozen=True)
+class Screen:
+    """What the checks need to know of one row's predictions."""
+
+    missing: Flag = False
+    lowest: Value = ZERO
+    highest: Value = ZERO
+    wrong_length: Flag = False
+    # The last prediction less the first. Incidence can't fall.
+    rise: Value = ZERO
+
+
+@dataclass(frozen=True)
+class Block:
+    """Predictions that share a table: each row has aligned series of horizons, values and maybe models."""
+
+    table: Table
+    horizons: Series
+    values: dict[str, Series]
+    screen: Screen
+    models: Series | Value
+    id: Value | None = None
+    # For one curve among several causes: which cause, counting from 1.
+    cause: Value | None = None
+
+    @property
+    def has_model_series(self) -> bool:
+        return isinstance(self.models, list) or bool(self.models.type().is_array())
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Everything that a metric scores.
+
+    `beside` is on the subjects' own rows, and `keyed` is joined to them on the id. A macro has both, and
+    learns which applies only when it is called.
+    """
+
+    kind: Kind
+    beside: Block | None
+    keyed: list[Block]
+    name: Any
+    # The models' names, unless they come from the data.
+    model_names: list[str] | None
+    # The horizons, if every row has the same, and a time that none of them exceeds.
+    horizons: Series | None
+    last_horizon: Value | None
+    horizon_count: int | None = None
+    are_checked: bool = True
+    # An infinite horizon stands for "no tau".
+    may_be_infinite: bool = False
+    is_survival: Flag = False
+    is_all_survival: Flag = False
+    # Whether keyed rows are the cohort's own, and so repeat each subject's outcome.
+    share_table: bool = False
+    # With a curve per cause, the causes in the order of `value_names`.
+    causes: Labels = NO_LABELS
+    checks: Sequence[Check] = ()
+    value_names: list[str] = field(default_factory=lambda: ["p"])
+
+    @property
+    def has_one_model(self) -> bool:
+        return self.model_names is not None and len(self.model_names) == 1
+
+    def faults(self, screen: Screen, drop_missing: Flag) -> dict[Fault, Flag]:
+        # A missing mean time matters only on a row that is evaluated, and the metric reports it there.
+        must_be_there = any_of(self.kind != "mean_time", drop_missing)
+        found = {
+            Fault.MISSING_PREDICTION: all_of(must_be_there, screen.missing, negate(screen.wrong_length)),
+            Fault.WRONG_LENGTH: screen.wrong_length,
+        }
+        if self.kind == "probability":
+            too_low = screen.lowest < double(-PROBABILITY_TOLERANCE)
+            # Survival arrives as 1 - S, so which end it overshoots is not known here.
+            is_incidence = negate(self.is_survival)
+            found |= {
+                Fault.NEGATIVE_PROBABILITY: all_of(is_incidence, too_low),
+                Fault.HUGE_PROBABILITY: all_of(is_incidence, screen.highest > 100),
+                Fault.PERCENTAGE: too_low | (screen.highest > double(1 + PROBABILITY_TOLERANCE)),
+            }
+        return found
+
+
+def screen(values: Series, horizons: Series, times: tuple[float, ...] | None, dialect: Dialect) -> Screen:
+    is_list = isinstance(values, list)
+    if is_list and len(values) == 1:
+        rise = ZERO
+    elif times is None:
+        all_values, all_times = series.as_array(values), series.as_array(horizons)
+        rise = all_values[all_times.index(all_times.maxs())] - all_values[all_times.index(all_times.mins())]
+    else:
+        last, first = (series.element(values, times.index(end(times)), dialect) for end in (max, min))
+        rise = last - first
+    distinct = list({value.op(): value for value in values}.values()) if is_list else values
+    return Screen(
+        series.has_missing(distinct, dialect),
+        series.lowest(distinct),
+        series.highest(distinct),
+        not is_list and (values.length() != series.as_array(horizons).length()).coalesce(False),
+        rise,
+    )

@@ -1,0 +1,40 @@
+"""A check that is part of the query."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import ibis
+from ibis.expr.types import Value
+
+from survsql.engine.values import Flag, Text, first_match, null
+
+
+@dataclass(frozen=True)
+class Check:
+    """`message` may name things in braces, which are filled in once the problem is known."""
+
+    fails: Flag
+    code: str
+    message: str
+
+
+def spell(code: str, message: str, names: Mapping[str, Text]) -> str:
+    """Code and message travel as one text, so that one CASE picks both."""
+    for role, name in names.items():
+        if isinstance(name, str):
+            message = message.replace(f"{{{role}}}", name)
+    return f"{code}: {message}"
+
+
+def first_problem(checks: Sequence[Check], names: Mapping[str, Text]) -> Value:
+    return first_match([(check.fails, spell(check.code, check.message, names)) for check in checks], null("string"))
+
+
+def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Value]:
+    """The `problem_code` and the `problem`."""
+    colon = problem.find(": ")
+    message = problem.substr(colon + 2)
+    for role, name in names.items():
+        if not isinstance(name, str):
+            message = message.replace(f"{{{role}}}", ibis.coalesce(name, ""))
+    return problem.substr(0, colon), message

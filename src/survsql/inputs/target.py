@@ -1,0 +1,53 @@
+"""Which events a metric is about, and what each status means."""
+
+from dataclasses import dataclass
+
+from ibis.expr.types import Value
+
+from survsql.engine.values import Flag, all_of, any_of, choose, first_match, is_count, negate
+from survsql.inputs.cohort import Cohort
+from survsql.inputs.faults import Fault
+from survsql.inputs.labels import NO_LABELS, Labels, Status
+
+CENSORED = 0
+CASE = 1
+COMPETING = -1
+
+
+@dataclass(frozen=True)
+class Target:
+    # These get the codes 1, 2, ... With none, every event gets code 1.
+    causes: Labels = NO_LABELS
+    # Several causes in the data are refused, since they would be pooled silently.
+    needs_one_cause: Flag = False
+    # A cause in the data that is not among `causes` is refused.
+    needs_every_cause: bool = False
+    # Any event counts, on purpose.
+    is_pooled: Flag = False
+
+
+ONE_EVENT = Target(needs_one_cause=True)
+ANY_EVENT = Target(is_pooled=True)
+
+
+def is_censored(cohort: Cohort, status: Status) -> Flag:
+    if cohort.censored.given is True:
+        return cohort.censored.holds(status)
+    return any_of(cohort.censored.holds(status), all_of(negate(cohort.censored.given), status.equals(0)))
+
+
+def event_code(cohort: Cohort, target: Target, status: Status) -> Value:
+    position = target.causes.position(status)
+    event = choose(target.causes.given, position.nullif(0).coalesce(COMPETING), CASE)
+    return first_match([(is_censored(cohort, status), CENSORED)], event).cast("int8")
+
+
+def status_faults(cohort: Cohort, status: Status) -> dict[Fault, Flag]:
+    known = any_of(is_censored(cohort, status), cohort.causes.holds(status))
+    number = status.number
+    is_no_code = number is not None and ~is_count(number)
+    return {
+        Fault.MISSING_STATUS: status.is_missing,
+        Fault.INVALID_STATUS: all_of(is_no_code, negate(known)),
+        Fault.UNDECLARED_STATUS: all_of(cohort.causes.given, negate(known)),
+    }

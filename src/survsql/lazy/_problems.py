@@ -1,0 +1,77 @@
+"""Every check that applies to a row of results, in order of priority."""
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.dialects import runs_elsewhere
+from survsql.engine.values import INFINITY, Text, all_of, is_expression, whole_or_decimal_text
+from survsql.inputs.faults import Fault
+from survsql.inputs.label_checks import label_checks
+from survsql.inputs.problems import Check, first_problem, spell
+from survsql.inputs.slots import slot_checks
+from survsql.inputs.study import FAULT_UNIT, IN_TRAIN, Study
+
+_MOST_LABEL_CHARACTERS = 300
+
+
+def names_in_messages(study: Study, rows: Table) -> dict[str, Text]:
+    """What the braces in a message stand for. Users' own text is filled in last."""
+    count = rows.first_fault % FAULT_UNIT
+    unit = ibis.ifelse(count == 1, " row", " rows") + ibis.ifelse(rows.first_fault > IN_TRAIN * FAULT_UNIT, " of train", "")
+    names: dict[str, Text] = {"rows": count.cast("string") + unit, "end": whole_or_decimal_text(rows.end)}
+    if "n_unmatched" in rows.columns:
+        names["unmatched"] = rows.n_unmatched.cast("string")
+    names |= study.names | {"censored": study.cohort.censored.shown, "cause": study.target.causes.shown}
+    if study.predictions is not None:
+        names["prediction"] = study.predictions.name
+    labels = ibis.literal(", ").join(rows.labels.sort()).substr(0, _MOST_LABEL_CHARACTERS)
+    return names | {"labels": labels}
+
+
+def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:
+    """Why the input can't be scored, or NULL."""
+    first, later = label_checks(rows, study.cohort, study.target)
+    engine = study.dialect.name
+    before_faults = [
+        Check(
+            runs_elsewhere(study.dialect),
+            "wrong_engine",
+            f"This query was built for {engine} and runs on another engine. Build it with that engine's dialect.",
+        ),
+        *study.argument_checks,
+        *(slot_checks(rows) if "n_lists" in rows.columns else ()),
+        *(Check(~rows[row.columns[0]], "invalid_argument", message) for row, message in study.table_checks),
+        Check(rows.n_given.isnull(), "no_rows", "There are no rows to score. Check the tables and their filters."),
+        *first,
+    ]
+    if "n_unmatched" in rows.columns:
+        message = "{unmatched} of the predictions' ids ({id}) have no outcome. Filter the predictions to the cohort."
+        later.append(Check(rows.n_unmatched > 0, "unmatched_id", message))
+    later.append(Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped."))
+
+    messages = ibis.literal([spell(fault.code, fault.message, names) for fault in Fault])
+    fault = messages[((rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN - 1).cast("int32")]
+    return ibis.coalesce(first_problem(before_faults, names), fault, first_problem(later, names))
+
+
+def lack_of_support(study: Study, rows: Table, names: dict[str, Text]) -> Value:
+    """Why valid input can't support an estimate, or NULL."""
+    checks = [
+        Check(
+            all_of(study.cohort.is_weighted is not False, rows.total == 0),
+            "no_weight",
+            "Every row of this group has weight 0. Give some a positive weight.",
+        ),
+        Check(
+            all_of(is_expression(study.has_train) or study.has_train, rows.lacks_train),
+            "absent_from_train",
+            "train has no rows for this group, or for one of its strata. Add some, or use coarser groups.",
+        ),
+        Check(
+            "t" in rows.columns and (rows.t > rows.end) & (rows.t < INFINITY),
+            "beyond_follow_up",
+            "Follow-up ends in censoring at {end}, so nobody is observed at this horizon. Use one of at most {end}.",
+        ),
+    ]
+    return first_problem(checks, names)

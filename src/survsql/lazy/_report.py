@@ -1,0 +1,129 @@
+"""The rows of a result: one for everything that was asked for, with a number or with the reason for none."""
+
+from collections.abc import Sequence
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.joins import join
+from survsql.engine.sql import built_for
+from survsql.engine.steps import columns, step
+from survsql.engine.values import INFINITY, all_of, any_of, choose, double, first_match, negate, null, text
+from survsql.errors import InputError
+from survsql.inputs.cohort import Cohort
+from survsql.inputs.label_checks import summarise
+from survsql.inputs.problems import split_problem
+from survsql.inputs.study import Study
+from survsql.lazy._problems import lack_of_support, names_in_messages, refusal
+
+COUNTS = ("n", "n_events", "n_dropped")
+NOTES = ("problem_code", "problem", "warning")
+_GROUP_COLUMNS = ("n_given", "n", "n_dropped", "total", "rise", "first_fault", "end", "lacks_train")
+
+_FALLING = (
+    "On average the predicted incidence falls with time, or the survival rises. "
+    "Check that survival was not given for incidence, or the reverse."
+)
+
+
+def report(
+    study: Study,
+    values: Table,
+    *,
+    slots: Table | None,
+    on: Sequence[str] = (),
+    keys: Sequence[str],
+    measured: Sequence[str],
+    counts: Sequence[str] = COUNTS,
+    extras: Sequence[str] = (),
+    diagnostics: Sequence[str] = (),
+    with_strata: bool = False,
+) -> Table:
+    """Each group at each of `slots`, with its `values`, which are matched `on` these columns.
+
+    `measured` and `extras` are NULL on any problem, and `diagnostics` only when the input is refused. Besides
+    those, `values` may have `gap`, a problem of the metric's own; `warning`; and `own_n` to replace the group's `n`.
+    """
+    cohort = study.cohort
+    _check_names(study, [*keys, *measured, *counts, *NOTES, *extras, *diagnostics], with_strata)
+    rows = _grid(study, values, slots, on, counts)
+    names = names_in_messages(study, rows)
+    unsupported = [lack_of_support(study, rows, names), *([rows.gap] if "gap" in rows.columns else [])]
+    if "when_absent" in rows.columns:
+        unsupported.append(first_match([(rows.estimate.isnull(), rows.when_absent)], null("string")))
+    rows = rows.mutate(refusal=refusal(study, rows, names), unsupported=ibis.coalesce(*unsupported))
+    rows = step("checked", rows)
+
+    problem = rows.refusal.coalesce(rows.unsupported)
+    code, message = split_problem(problem, names_in_messages(study, rows))
+
+    def unless(reason: Value, names: Sequence[str]) -> dict[str, Value]:
+        return {name: first_match([(reason.isnull(), rows[name])], None) for name in names}
+
+    shown = dict(zip(cohort.by_names, columns(rows, study.subjects.by_keys).values(), strict=True))
+    if with_strata:
+        shown |= zip(cohort.strata_names, columns(rows, study.subjects.strata_keys).values(), strict=True)
+    return rows.select(
+        **shown,
+        **{key: _key(study, rows, key) for key in keys},
+        **unless(problem, measured),
+        **{name: rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0).cast("int64") for name in counts},
+        problem_code=code,
+        problem=message,
+        warning=first_match([(problem.isnull(), _warning(study, rows))], None),
+        **unless(problem, extras),
+        **unless(rows.refusal, diagnostics),
+    )
+
+
+def in_order(cohort: Cohort, result: Table, keys: Sequence[str], *, with_strata: bool = False) -> Table:
+    order = [*cohort.by_names, *(cohort.strata_names if with_strata else ()), *keys]
+    return built_for(cohort.dialect, result).order_by(order)
+
+
+def _check_names(study: Study, result_columns: Sequence[str], with_strata: bool) -> None:
+    clash = study.cohort.clashing_name(result_columns, with_strata=with_strata)
+    message = "The column {clash} has the name of a result column, so it can't be a group. Rename it."
+    if isinstance(clash, str):
+        raise InputError(message.format(clash=repr(clash)))
+    if clash is not None:
+        study.require(clash.isnull(), message)
+        study.names["clash"] = clash
+
+
+def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], counts: Sequence[str]) -> Table:
+    """Left joins all the way, so that no group or slot vanishes, and an empty table still gets its one row."""
+    dialect, groups = study.dialect, study.groups
+    rows = groups.select(*study.group_keys, *study.subjects.by_keys, *_GROUP_COLUMNS)
+    if slots is not None:
+        rows = rows.cross_join(slots)
+    rows = join(rows, values, [*study.group_keys, *on], dialect, how="left")
+    if "n_events" in counts and "own_n_events" not in values.columns:
+        rows = join(rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys)
+
+    whole_table = summarise(study.statuses, study.target)
+    summaries = [study.slots and study.slots.summary, study.matching and study.matching.unmatched()]
+    for summary in (*summaries, *(row for row, _ in study.table_checks)):
+        if summary is not None:
+            whole_table = join(whole_table, summary, [], dialect)
+    return step("everything", join(whole_table, step("grid", rows), [], dialect, how="left"))
+
+
+def _key(study: Study, rows: Table, key: str) -> Value:
+    if key == "cause" and key not in rows.columns:
+        target = study.target
+        unnamed = choose(target.is_pooled, text("any"), rows.only_cause.coalesce("1"))
+        return choose(all_of(target.causes.given, negate(target.is_pooled)), text(target.causes.shown), unnamed)
+    if key == "horizon":
+        has_none = any_of(rows.horizon == INFINITY, "spans_horizons" in rows.columns and rows.spans_horizons)
+        return ibis.ifelse(has_none, null("float64"), rows.horizon)
+    return rows[key]
+
+
+def _warning(study: Study, rows: Table) -> Value:
+    own = rows.warning if "warning" in rows.columns else null("string")
+    if study.predictions is None:
+        return own
+    falling = first_match([(rows.rise < double(-1e-9) * rows.n, _FALLING)], null("string"))
+    return ibis.coalesce(falling + " " + own, falling, own) if "warning" in rows.columns else falling

@@ -1,0 +1,48 @@
+"""From a metric's arguments to the study that it scores."""
+
+from typing import Any
+
+from survsql.engine.values import all_of, any_of, negate
+from survsql.errors import InputError
+from survsql.inputs.cohort import Cohort
+from survsql.inputs.labels import NO_LABELS, one_label
+from survsql.inputs.binding import at_times, bind_models
+from survsql.inputs.predictions import Kind
+from survsql.inputs.study import Study
+from survsql.inputs.target import ONE_EVENT, Target
+
+
+def curves_study(
+    cohort: Cohort, curves: Any, cause: Any, conf_level: Any = None, *, kind: Kind = "probability", uses_train: bool = True
+) -> Study:
+    """Predictions for one cause. Survival curves are about any event, so they fit a named cause only if it is alone."""
+    label = one_label(cause, "cause")
+    predictions = bind_models(cohort, curves, kind, label)
+    unnamed = negate(label.given)
+    target = Target(
+        label,
+        needs_one_cause=any_of(
+            all_of(label.given, predictions.is_survival), all_of(unnamed, negate(predictions.is_all_survival))
+        ),
+        is_pooled=all_of(unnamed, predictions.is_all_survival),
+    )
+    study = Study(cohort, target, predictions, uses_train=uses_train, needs_squares=conf_level is not None)
+    study.require_level(conf_level)
+    return study
+
+
+def survival_study(cohort: Cohort, curves: Any, conf_level: Any) -> Study:
+    study = curves_study(cohort, curves, None, conf_level)
+    if study.target.is_pooled is not True:
+        raise InputError(
+            "This metric scores survival curves, so mark them with survival=True. "
+            "For incidence curves, use its `_incidence` twin."
+        )
+    return study
+
+
+def one_event_study(cohort: Cohort, prediction: Any, tau: Any, conf_level: Any, kind: Kind) -> Study:
+    predictions = bind_models(cohort, at_times(prediction, tau, "tau"), kind, NO_LABELS)
+    study = Study(cohort, ONE_EVENT, predictions, needs_squares=conf_level is not None and kind == "mean_time")
+    study.require_level(conf_level)
+    return study

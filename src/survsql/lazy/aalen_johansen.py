@@ -1,0 +1,90 @@
+"""The observed cumulative incidence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ibis
+from ibis import Table
+
+from survsql.engine.joins import join
+from survsql.engine.series import spread
+from survsql.engine.steps import aggregate, branch, stack, step
+from survsql.engine.values import is_given, null
+from survsql.estimators.aalen_johansen import incidence, tally
+from survsql.estimators.intervals import with_intervals, without_intervals
+from survsql.inputs.cohort import Cohort
+from survsql.inputs.labels import MOST_CAUSES, Labels, Status, one_label
+from survsql.inputs.predictions import MARGINAL_MODEL
+from survsql.inputs.study import Study
+from survsql.inputs.target import CENSORED, Target
+from survsql.lazy._report import in_order, report
+from survsql.lazy._results import KEYS, MEASURED
+
+
+def aalen_johansen(
+    cohort: Cohort, horizons: Sequence[float] | None = None, *, cause: Any = None, conf_level: float | None = None
+) -> Table:
+    """What share of subjects has had each cause by each horizon, allowing for censoring and the other causes?
+
+    Without `horizons`, at every observed time; without `cause`, for every cause. It describes the scored rows, so
+    `train` has no effect. Standard errors are the infinitesimal jackknife's. Aalen and Johansen (1978).
+    """
+    return incidence_table(cohort, horizons, cause, conf_level, extras=())
+
+
+def incidence_table(cohort: Cohort, horizons: Any, cause: Any, conf_level: Any, extras: Sequence[str]) -> Table:
+    """`aalen_johansen`, with `extras` from the life table, such as `n_risk`."""
+
+    def rows(horizons: Any) -> Table:
+        study = Study(cohort, Target(one_label(cause, "cause")), horizons=horizons, uses_train=False)
+        study.require_level(conf_level)
+        return _rows(study, conf_level, extras)
+
+    return in_order(cohort, branch(is_given(horizons), lambda: rows(horizons), lambda: rows(None)), KEYS)
+
+
+def _rows(study: Study, conf_level: Any, extras: Sequence[str]) -> Table:
+    source, groups = study.cohort.scored, study.group_keys
+    causes = _causes(study)
+    subjects = study.valid(study.subjects.outcomes(source, label=source.status.shown.lower()))
+    rows = step("subjects_by_cause", subjects.cross_join(causes))
+    is_case = (rows.label == rows.cause_label).coalesce(False)
+    tallies = tally(rows, [*study.stratum_keys, "cause"], is_case, rows.code == CENSORED)
+    at = (tallies.select(*groups, "time") if study.slots is None else study.horizons.select(time="t")).distinct()
+
+    def observed(with_error: bool) -> Table:
+        found = incidence(tallies, at, [*groups, "cause"], study.pooled_keys, study.dialect, with_error=with_error)
+        return with_intervals(found, conf_level, {"logit": ()}) if with_error else without_intervals(found)
+
+    values = branch(is_given(conf_level), lambda: observed(True), lambda: observed(False))
+    slots, on = causes.select("cause"), ["cause"]
+    if study.slots is None:
+        values = values.rename(horizon="time", own_n_events="n_events")
+    else:
+        values = values.rename(t="time", own_n_events="n_events")
+        slots, on = slots.cross_join(study.horizons), ["cause", "t"]
+    slots = slots.mutate(model=ibis.literal(MARGINAL_MODEL), metric=ibis.literal("aalen_johansen"))
+    return report(study, values, slots=slots, on=on, keys=KEYS, measured=MEASURED, extras=extras)
+
+
+def _causes(study: Study) -> Table:
+    """`cause`, as shown, and `cause_label`, the status in lower case; NULL for a cause with no events."""
+    found = study.statuses.filter(study.statuses.is_cause)
+    found = found.mutate(cause_label=found.label.lower())
+
+    def named(labels: Labels) -> Table:
+        names = labels.names()
+        anchor = step("one_row", ibis.literal(1).name("one").as_table())
+        listed = spread(anchor, {}, {"cause": names, "place": ibis.range(1, names.length() + 1)}, study.dialect)
+        seen = found.select("cause_label", place=labels.position(Status.in_table(found))).distinct()
+        return join(step("named_causes", listed), seen, ["place"], study.dialect, how="left").drop("place")
+
+    def observed() -> Table:
+        seen = step("causes_seen", aggregate(found, ["cause_label"], cause=found.label.min()))
+        none = step("causes_counted", seen.aggregate(n_seen=seen.count()))
+        none = none.filter(none.n_seen == 0).select(cause=ibis.literal("1"), cause_label=null("string"))
+        return stack([none, seen])
+
+    wanted, declared = study.target.causes, study.cohort.causes
+    causes = branch(wanted.given, lambda: named(wanted), lambda: branch(declared.given, lambda: named(declared), observed))
+    return step("causes", causes.limit(MOST_CAUSES))

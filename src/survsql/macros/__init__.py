@@ -1,0 +1,1 @@
+"""The DuckDB macros: generated from the catalogue, and installed on a connection."""

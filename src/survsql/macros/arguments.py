@@ -1,0 +1,166 @@
+"""The SQL in front of every table macro, which evaluates its column arguments once.
+
+A macro can't know its arguments' types until it is called, so `typeof` tells the forms apart. DuckDB folds those
+tests when it binds the call. Every name starts with `PREFIX`, because an inner name would silently capture an
+argument that is spelled like it.
+"""
+
+from survsql.catalogue import Takes
+from survsql.inputs.predictions import DEFAULT_MODEL
+
+PREFIX = "_ss_"
+# Placeholder fields, since a struct can't be empty.
+NO_GROUP, NO_STRATUM = f"{PREFIX}no_group", f"{PREFIX}no_stratum"
+
+
+def is_list(argument: str) -> str:
+    return f"typeof({argument}) LIKE '%]'"
+
+
+def is_left_out(argument: str) -> str:
+    return f"""typeof({argument}) = '"NULL"'"""
+
+
+def as_list(argument: str, element: str) -> str:
+    one, many = f"[TRY_CAST({argument} AS {element})]", f"TRY_CAST({argument} AS {element}[])"
+    return f"CASE WHEN {is_list(argument)} THEN {many} ELSE {one} END"
+
+
+def name_list(argument: str) -> str:
+    return f"CASE WHEN {argument} IS NULL THEN []::VARCHAR[] ELSE {as_list(argument, 'VARCHAR')} END"
+
+
+def _each(items: str, body: str) -> str:
+    return f"list_transform({items}, lambda _ss_x: {body})"
+
+
+_BY = name_list('"by"')
+_IS_WORD = "(typeof(status) = 'VARCHAR' OR typeof(status) LIKE 'ENUM%')"
+
+_OUTCOMES = {
+    "time": 'CAST("time" AS DOUBLE)',
+    "status_number": f"CASE WHEN NOT {_IS_WORD} THEN TRY_CAST(status AS DOUBLE) END",
+    "status_word": f"CASE WHEN {_IS_WORD} THEN nullif(trim(CAST(status AS VARCHAR)), '') END",
+    "weight": f"CASE WHEN {is_left_out('weight')} THEN 1::DOUBLE ELSE CAST(weight AS DOUBLE) END",
+    "id": "id",
+    "has_id": f"NOT {is_left_out('id')}",
+    "by": f"struct_pack(*COLUMNS(list_append({_BY}, '{NO_GROUP}')))",
+    "strata": f"struct_pack(*COLUMNS(list_append({name_list('censoring_by')}, '{NO_STRATUM}')))",
+}
+
+_ABOUT = {
+    "time_name": 'concat(alias("time"))',
+    "status_name": "concat(alias(status))",
+    "weight_name": "concat(alias(weight))",
+    "id_name": "concat(alias(id))",
+    "is_weighted": f"NOT {is_left_out('weight')}",
+    "has_float32_time": """typeof("time") = 'FLOAT'""",
+}
+
+_MODEL = f"CASE WHEN {is_left_out('model')} THEN '{DEFAULT_MODEL}' ELSE CAST(model AS VARCHAR) END"
+_IS_STRUCT = "(typeof(prediction) LIKE 'STRUCT(%)' OR typeof(prediction) LIKE 'MAP(%)')"
+_NAMED_LISTS = "TRY_CAST(prediction AS MAP(VARCHAR, DOUBLE[]))"
+_NAMED_NUMBERS = "TRY_CAST(prediction AS MAP(VARCHAR, DOUBLE))"
+_STRUCT_CURVES = (
+    f"CASE WHEN typeof(prediction) LIKE '%])' THEN map_values({_NAMED_LISTS}) "
+    f"ELSE {_each(f'map_values({_NAMED_NUMBERS})', '[_ss_x]')} END"
+)
+_STRUCT_NAMES = f"map_keys({_NAMED_LISTS})"
+_VALUES = as_list("prediction", "DOUBLE")
+
+
+def _horizons(takes: Takes) -> dict[str, str]:
+    """Evaluated beside the arguments, so that constant horizons are folded."""
+    given = "[coalesce(CAST(tau AS DOUBLE), 'inf')]" if takes in ("score", "value_at_tau") else as_list("horizons", "DOUBLE")
+    return {
+        "given_horizons": given,
+        "n_horizons": f"len({given})",
+        "first": f"list_position({given}, list_min({given}))",
+        "last": f"list_position({given}, list_max({given}))",
+        "last_horizon": f"CASE WHEN {is_left_out('id')} THEN list_max({given}) END",
+        "model": _MODEL,
+    }
+
+
+def _one_curve(takes: Takes, survival: str) -> tuple[dict[str, str], dict[str, str]]:
+    values = "_ss_given"
+    if takes == "marker":
+        values = "CASE WHEN _ss_is_list THEN _ss_given ELSE list_resize(_ss_given, _ss_n_horizons, _ss_given[1]) END"
+    return (
+        {"given": f"CASE WHEN {survival} THEN {_each(_VALUES, '1 - _ss_x')} ELSE {_VALUES} END", "is_list": is_list("prediction")},
+        {
+            "horizons": "_ss_given_horizons",
+            "values": values,
+            "wrong_length": f"len({values}) <> _ss_n_horizons",
+            "rise": "_ss_given[_ss_last] - _ss_given[_ss_first]",
+        },
+    )
+
+
+def _several_curves(names: str, curves: str, survival: str) -> tuple[dict[str, str], dict[str, str]]:
+    complements = _each(curves, "list_transform(_ss_x, lambda _ss_s: 1 - _ss_s)")
+    return (
+        {"names": names, "curves": f"CASE WHEN {survival} THEN {complements} ELSE {curves} END"},
+        {
+            "values": f"flatten({_each('_ss_curves', 'coalesce(_ss_x, [NULL])')})",
+            "wrong_length": f"list_bool_or({_each('_ss_curves', 'len(_ss_x) <> _ss_n_horizons')})",
+            "rise": f"list_min({_each('_ss_curves', '_ss_x[_ss_last] - _ss_x[_ss_first]')})",
+        },
+    )
+
+
+def _models(survival: str) -> tuple[dict[str, str], dict[str, str]]:
+    names = f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_NAMES} ELSE [{_MODEL}] END"
+    given, derived = _several_curves(names, f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} ELSE [{_VALUES}] END", survival)
+    return given, derived | {
+        "horizons": f"flatten({_each('_ss_names', '_ss_given_horizons')})",
+        "models": f"flatten({_each('_ss_names', 'list_resize([_ss_x], _ss_n_horizons, _ss_x)')})",
+    }
+
+
+def _causes() -> tuple[dict[str, str], dict[str, str]]:
+    curves = (
+        f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} "
+        "WHEN typeof(prediction) LIKE '%][%]' THEN TRY_CAST(prediction AS DOUBLE[][]) "
+        f"WHEN {is_list('horizons')} THEN [{_VALUES}] ELSE {_each(_VALUES, '[_ss_x]')} END"
+    )
+    declared = name_list("causes")
+    names = (
+        f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_NAMES} WHEN len({declared}) = len({curves}) THEN {declared} "
+        f"ELSE CAST(range(1, len({curves}) + 1) AS VARCHAR[]) END"
+    )
+    given, derived = _several_curves(names, curves, "false")
+    # A tie goes to the earlier cause: as declared, or else by code, or else as written.
+    place = f"coalesce(list_position({_each(declared, 'lower(_ss_x)')}, lower(_ss_x)), TRY_CAST(_ss_x AS DOUBLE))"
+    order = f"list_grade_up({_each('_ss_names', place)})"
+    ordered = f"CASE WHEN _ss_is_struct THEN list_select(_ss_curves, {order}) ELSE _ss_curves END"
+    return given | {"is_struct": _IS_STRUCT}, derived | {
+        "horizons": "_ss_given_horizons",
+        "cause_names": f"list_select(_ss_names, {order})",
+        "n_curves": "len(_ss_curves)",
+        "by_cause": f"list_transform(range(1, _ss_n_horizons + 1), lambda _ss_j: {_each(ordered, '_ss_x[_ss_j]')})",
+    }
+
+
+def _select(columns: dict[str, str]) -> str:
+    return ",\n    ".join(f"{sql} AS {PREFIX}{name}" for name, sql in columns.items())
+
+
+def front(takes: Takes, survival: str) -> str:
+    """The steps `source`, `train` and `about`. `survival` is SQL for whether the curves are survival."""
+    about, source = dict(_ABOUT), _rows("tbl", _OUTCOMES)
+    if takes not in ("nothing", "horizons", "optional_horizons"):
+        special = {"models": lambda: _models(survival), "causes": _causes}
+        given, derived = special[takes]() if takes in special else _one_curve(takes, survival)
+        source = f"SELECT *, {_select(derived)}\n  FROM ({_rows('tbl', _OUTCOMES | _horizons(takes) | given)})"
+        about["prediction_name"] = "concat(alias(prediction))"
+    return (
+        f"{PREFIX}source AS NOT MATERIALIZED (\n  {source}),\n"
+        f"{PREFIX}train AS NOT MATERIALIZED (\n  {_rows('coalesce(train, tbl)', _OUTCOMES)}),\n"
+        f"{PREFIX}about AS MATERIALIZED (\n  SELECT {_select(about)}\n  FROM query_table(tbl) LIMIT 1)"
+    )
+
+
+def _rows(table: str, columns: dict[str, str]) -> str:
+    padded = f"SELECT *, 0 AS {NO_GROUP}, 0 AS {NO_STRATUM} FROM query_table({table})"
+    return f"SELECT {_select(columns)}\n  FROM ({padded})"

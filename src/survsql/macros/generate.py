@@ -1,0 +1,177 @@
+"""Write `sql/survsql.sql`: `python -m survsql.macros.generate > sql/survsql.sql`."""
+
+import sys
+from typing import Any
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+from sqlglot import exp
+
+from survsql import lazy
+from survsql.catalogue import METRICS, Metric
+from survsql.engine.dialects import DUCKDB
+from survsql.engine.sql import fill_parameters, render, syntax_tree
+from survsql.engine.steps import STEP_PREFIX
+from survsql.engine.values import Flag, parameter
+from survsql.inputs.dates import DAYS_PER_UNIT, status_observed, time_observed
+from survsql.inputs.predictions import Kind
+from survsql.lazy.regression import TAU_MUST_BE_POSITIVE
+from survsql.macros.arguments import NO_GROUP, NO_STRATUM, PREFIX, as_list, front
+from survsql.macros.inputs import ArgumentLabel, MacroCohort, macro_predictions
+from survsql.macros.install import CREATE, MARK
+
+_HEADER = """\
+-- survsql: survival and competing-risks metrics as DuckDB macros. Load with `.read survsql.sql`.
+-- Generated from the ibis expressions by `make sql`; edit those, not this. docs/sql.md is the manual.
+"""
+
+_COHORT_OPTIONS = {
+    **dict.fromkeys(("censored", "causes", '"by"', "weight", "id", "train", "censoring_by")),
+    "drop_missing": False,
+    "convention": "standard",
+}
+_OPTION_TYPES = {
+    "conf_level": ("DOUBLE", "float64"),
+    "support_threshold": ("DOUBLE", "float64"),
+    "bins": ("DOUBLE", "float64"),
+    "weighted": ("BOOLEAN", "boolean"),
+    "reference": ("VARCHAR", "string"),
+}
+_POSITIONAL = {
+    "nothing": [],
+    "horizons": ["horizons"],
+    "optional_horizons": ["horizons := NULL"],
+    "score": ["prediction", "tau := NULL"],
+    "value_at_tau": ["prediction", "tau"],
+}
+
+
+def generate() -> str:
+    return "\n".join([_HEADER, *map(_table_macro, METRICS.values()), *_scalar_macros()])
+
+
+def _statement(name: str, title: str, arguments: list[str], body: str, *, is_table: bool) -> str:
+    kind = "MACRO TABLE" if is_table else "MACRO"
+    comment = exp.convert(f"{MARK}{title}").sql("duckdb")
+    return (
+        f"-- {title}\n{CREATE}{name}({', '.join(arguments)}) AS{' TABLE' if is_table else ''}\n{body};\n"
+        f"COMMENT ON {kind} {name} IS {comment};\n"
+    )
+
+
+def _table_macro(metric: Metric) -> str:
+    options = dict(metric.options)
+    survival: Flag = metric.takes == "survival"
+    if metric.takes in ("incidence", "marker", "models") or metric.name == "concordance_index_incidence":
+        options["survival"] = False
+        survival = parameter("coalesce(CAST(survival AS BOOLEAN), false)", "boolean")
+    predicts = metric.takes not in ("nothing", "horizons", "optional_horizons")
+    options |= _COHORT_OPTIONS | ({"model": None} if predicts else {})
+    named = [f"{name} := {exp.convert(default).sql('duckdb')}" for name, default in options.items()]
+    arguments = ["tbl", '"time"', "status", *_POSITIONAL.get(metric.takes, ["prediction", "horizons"]), *named]
+
+    result = _expression(metric, survival)
+    steps = front(metric.takes, "survival" if "survival" in options else str(survival).lower())
+    return _statement(metric.name, metric.title, arguments, _query(result, steps), is_table=True)
+
+
+def _expression(metric: Metric, survival: Flag) -> Table:
+    cohort = MacroCohort()
+    options = {name: _option(name, default) for name, default in metric.options.items()}
+    if metric.takes == "nothing":
+        return metric.function(cohort, **options)
+    if metric.takes in ("horizons", "optional_horizons"):
+        return metric.function(cohort, _numbers("horizons"), **options)
+    is_rank = metric.takes in ("score", "marker") or "concordance" in metric.name
+    kind: Kind = "score" if is_rank else "mean_time" if metric.takes == "value_at_tau" else "probability"
+    if metric.takes == "value_at_tau":
+        options["tau"] = parameter("CAST(tau AS DOUBLE)", "float64")
+    return metric.function(cohort, macro_predictions(cohort, metric.takes, kind, survival), **options)
+
+
+def _numbers(name: str) -> Value:
+    return parameter(f"CASE WHEN {name} IS NOT NULL THEN {as_list(name, 'DOUBLE')} END", "array<float64>")
+
+
+def _option(name: str, default: Any) -> Any:
+    if name == "cause":
+        return ArgumentLabel(name)
+    if name == "thresholds":
+        return _numbers(name)
+    sql_type, dtype = _OPTION_TYPES[name]
+    given = f"CAST({name} AS {sql_type})"
+    # NULL turns intervals off; for the other options it means the default.
+    return parameter(given if name == "conf_level" else f"coalesce({given}, {exp.convert(default).sql()})", dtype)
+
+
+def _query(result: Table, front_steps: str) -> str:
+    tree = syntax_tree(result, DUCKDB)
+    for identifier in tree.find_all(exp.Identifier):
+        identifier.set("this", PREFIX + identifier.name.removeprefix(STEP_PREFIX))
+        identifier.set("quoted", False)
+    fill_parameters(tree, lambda sql: f"({sql})")
+    steps = [f"{cte.alias} AS {_step(cte)}" for cte in tree.ctes]
+    last = tree.ctes[-1].alias
+
+    def shown(name: str) -> str:
+        return f"unnest({PREFIX}{name})" if name in ("by", "strata") else f'{PREFIX}{name} AS "{name}"'
+
+    order = ", ".join(key.this.name for key in tree.args["order"].expressions)
+    hidden = [NO_GROUP, *([NO_STRATUM] if "strata" in result.columns else [])]
+    return (
+        f"WITH {front_steps},\n" + ",\n".join(steps) + f"\nSELECT * EXCLUDE ({', '.join(hidden)}) FROM (\n"
+        f"  SELECT {', '.join(map(shown, result.columns))}\n  FROM {last} ORDER BY {order})"
+    )
+
+
+def _step(cte: exp.CTE) -> str:
+    if cte.alias.startswith(f"{PREFIX}branch"):
+        # DuckDB binds a step only if it is read, so choosing by name spares the other side's cost.
+        chosen, other = (table.name for table in cte.this.find_all(exp.Table))
+        flag = render(cte.this.this.find(exp.Where).this, DUCKDB)
+        return f"(FROM query_table(CASE WHEN {flag} THEN '{chosen}' ELSE '{other}' END))"
+    return f"({render(cte.this, DUCKDB)})"
+
+
+def _scalar(value: Value) -> str:
+    tree = syntax_tree(value.name("value").as_table(), DUCKDB)
+    fill_parameters(tree, lambda sql: f"({sql})")
+    selected = tree.expressions[0].unalias()
+    for column in list(selected.find_all(exp.Column)):
+        column.set("table", None)
+    return render(selected, DUCKDB)
+
+
+def _scalar_macros() -> list[str]:
+    numbers = dict.fromkeys(("y_true", "y_pred", "predicted_rmst"), "int64")
+    row = ibis.table(numbers | dict.fromkeys(("start", "stop", "as_of"), "timestamp") | {"status": "string", "censored": "string"})
+    tau = parameter(f"CASE WHEN tau > 0 AND isfinite(CAST(tau AS DOUBLE)) THEN CAST(tau AS DOUBLE) ELSE error('{TAU_MUST_BE_POSITIVE}') END", "float64")
+    units = " ".join(f"WHEN '{unit}' THEN {days}::DOUBLE" for unit, days in DAYS_PER_UNIT.items())
+    days = parameter(f"CASE rtrim(lower(unit), 's') {units} ELSE error('unit must be one of {', '.join(DAYS_PER_UNIT)}.') END", "float64")
+    start, stop, as_of = (row[name].cast("date") for name in ("start", "stop", "as_of"))
+    outcome = {
+        "time": time_observed(start, stop, as_of, days),
+        "status": status_observed(stop, as_of, row.status, row.censored),
+    }
+    macros = [
+        ("rmse", "Root mean squared error", ["y_true", "y_pred"], _scalar(lazy.rmse(row.y_true, row.y_pred))),
+        (
+            "normalized_rmse",
+            "Root mean squared error over tau",
+            ["y_true", "y_pred", "tau"],
+            _scalar(lazy.normalized_rmse(row.y_true, row.y_pred, tau)),
+        ),
+        ("predicted_rmst_to_risk", "Risk from predicted RMST", ["predicted_rmst"], _scalar(lazy.predicted_rmst_to_risk(row.predicted_rmst))),
+        (
+            "follow_up",
+            "Time and status from dates",
+            ["start", "stop", "status", "as_of", "censored := 0", "unit := 'day'"],
+            "{" + ", ".join(f"'{name}': {_scalar(value)}" for name, value in outcome.items()) + "}",
+        ),
+    ]
+    return [_statement(*macro, is_table=False) for macro in macros]
+
+
+if __name__ == "__main__":
+    sys.stdout.write(generate())

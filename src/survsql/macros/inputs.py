@@ -1,0 +1,176 @@
+"""A macro's arguments, as the cohort, predictions and labels that `survsql.lazy` takes."""
+
+from collections.abc import Sequence
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.catalogue import Takes
+from survsql.engine import series
+from survsql.engine.dialects import DUCKDB
+from survsql.engine.values import INFINITY, Flag, Text, choose, parameter, whole_or_decimal_text
+from survsql.inputs.cohort import CONVENTIONS, Cohort, Outcomes
+from survsql.inputs.labels import MOST_CAUSES, Labels, Status
+from survsql.inputs.predictions import Block, Kind, Predictions, Screen
+from survsql.inputs.problems import Check
+from survsql.macros.arguments import PREFIX, name_list
+
+# ibis needs a type for the id and the key structs. Nothing casts them, so any will do.
+_OUTCOME_COLUMNS = {
+    "time": "float64",
+    "status_number": "float64",
+    "status_word": "string",
+    "weight": "float64",
+    "id": "string",
+    "has_id": "boolean",
+    "by": "string",
+    "strata": "string",
+}
+_PREDICTION_COLUMNS = {
+    "horizons": "array<float64>",
+    "last_horizon": "float64",
+    "values": "array<float64>",
+    "by_cause": "array<array<float64>>",
+    "n_curves": "int64",
+    "model": "string",
+    "models": "array<string>",
+    "wrong_length": "boolean",
+    "rise": "float64",
+}
+
+
+def _about(name: str, dtype: str) -> Value:
+    return parameter(f"(SELECT {PREFIX}{name} FROM {PREFIX}about)", dtype)
+
+
+class ArgumentLabels(Labels):
+    """Labels in a list that is known when the macro is called. `given` is SQL, and folds when it is false."""
+
+    def __init__(self, listed: str, given: str) -> None:
+        self._listed = listed
+        self.given = parameter(given, "boolean") if given else True
+        self.count = parameter(f"len({listed})", "int64")
+        self.shown = parameter(f"array_to_string({listed}, ', ')", "string")
+        self._words = parameter(f"list_transform({listed}, lambda _ss_x: lower(trim(_ss_x)))", "array<string>")
+        self._numbers = parameter(f"list_transform({listed}, lambda _ss_x: {_number('_ss_x')})", "array<float64>")
+        self.are_just_one = parameter(f"len({listed}) = 1 AND {_number(f'({listed})[1]')} IS NOT DISTINCT FROM 1", "boolean")
+
+    def names(self) -> Value:
+        return parameter(f"list_transform({self._listed}, lambda _ss_x: trim(_ss_x))", "array<string>")
+
+    def position(self, status: Status) -> Value:
+        assert status.word is not None
+        index = ibis.ifelse(status.word.isnull(), self._numbers.index(status.number), self._words.index(status.word.lower()))
+        return choose(self.given, (index + 1).coalesce(0), 0)
+
+    def within(self, other: "ArgumentLabels") -> Flag:
+        keys = "list_transform({}, lambda _ss_x: coalesce(CAST({} AS VARCHAR), lower(trim(_ss_x))))"
+        ours, theirs = (keys.format(labels._listed, _number("_ss_x")) for labels in (self, other))
+        return parameter(f"list_has_all({theirs}, {ours})", "boolean")
+
+
+class ArgumentLabel(ArgumentLabels):
+    """One label, which can be compared without a list."""
+
+    def __init__(self, argument: str) -> None:
+        super().__init__(f"[CAST({argument} AS VARCHAR)]", f"{argument} IS NOT NULL")
+        self._number = parameter(_number(f"CAST({argument} AS VARCHAR)"), "float64")
+        self._word = parameter(f"lower(trim(CAST({argument} AS VARCHAR)))", "string")
+        self.count = 1
+        self.are_just_one = (self._number == 1).coalesce(False)
+        self.shown = whole_or_decimal_text(parameter(f"TRY_CAST({argument} AS DOUBLE)", "float64")).coalesce(
+            parameter(f"trim(CAST({argument} AS VARCHAR))", "string")
+        )
+
+    def names(self) -> Value:
+        return ibis.array([self.shown])
+
+    def holds(self, status: Status) -> Flag:
+        assert status.word is not None
+        return ibis.coalesce(status.number == self._number, status.word.lower() == self._word, False)
+
+    def position(self, status: Status) -> Value:
+        return ibis.ifelse(self.holds(status), 1, 0)
+
+
+def _number(label: str) -> str:
+    return f"CASE lower({label}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE TRY_CAST({label} AS DOUBLE) END"
+
+
+def _outcomes(table: Table) -> Outcomes:
+    status = Status(table.status_number, table.status_word)
+    return Outcomes(table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id)
+
+
+class MacroCohort(Cohort):
+    """Every option is present, as an expression. `by` and `censoring_by` are one struct each."""
+
+    def __init__(self) -> None:
+        self.dialect = DUCKDB
+        self.scored = _outcomes(ibis.table(_OUTCOME_COLUMNS | _PREDICTION_COLUMNS, name="source"))
+        self.train = _outcomes(ibis.table(_OUTCOME_COLUMNS, name="train"))
+        self.id = "id"
+        self.by_names, self.strata_names = ["by"], ["strata"]
+        self.censored = ArgumentLabel("censored")
+        self.causes = ArgumentLabels(name_list("causes"), "causes IS NOT NULL")
+        self.has_train = parameter("train IS NOT NULL", "boolean")
+        self.is_stratified = parameter("censoring_by IS NOT NULL", "boolean")
+        self.is_weighted = _about("is_weighted", "boolean")
+        self.has_float32_time = _about("has_float32_time", "boolean")
+        self.drop_missing = parameter("coalesce(CAST(drop_missing AS BOOLEAN), false)", "boolean")
+        self.convention = parameter("coalesce(CAST(convention AS VARCHAR), 'standard')", "string")
+        self.names = {role: _about(f"{role}_name", "string") for role in ("time", "status", "weight", "id")}
+        self.argument_checks = [
+            Check(~self.convention.isin(CONVENTIONS), "invalid_argument", f"convention must be one of {', '.join(CONVENTIONS)}."),
+            Check(self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."),
+            Check(
+                self.censored.given & self.censored.within(self.causes),
+                "invalid_argument",
+                "{censored} is both the censored status and one of the causes.",
+            ),
+        ]
+
+    def clashing_name(self, result_columns: Sequence[str], *, with_strata: bool) -> Text | None:
+        names = name_list('"by"')
+        if with_strata:
+            names = f"list_concat({names}, {name_list('censoring_by')})"
+        return parameter(f"list_filter({names}, lambda _ss_x: lower(_ss_x) IN {list(result_columns)})[1]", "string")
+
+
+def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: Flag) -> Predictions:
+    table = cohort.scored.table
+    values = table["values"]
+    wrong_length, causes, checks = table.wrong_length.coalesce(False), {}, []
+    if takes == "causes":
+        labels = ArgumentLabels(f"(SELECT {PREFIX}cause_names FROM {PREFIX}source LIMIT 1)", "")
+        wrong_length, causes = wrong_length | (table.n_curves != labels.count), {"causes": labels}
+    has_tau = takes in ("score", "value_at_tau")
+    if has_tau:
+        tau = parameter("CAST(tau AS DOUBLE)", "float64")
+        is_valid = ((tau >= 0) & (tau < INFINITY)).coalesce(takes == "score")
+        checks.append(Check(~is_valid, "invalid_horizon", "tau must be finite and not negative."))
+    block = Block(
+        table,
+        table.horizons,
+        {"p": table.by_cause if takes == "causes" else values},
+        Screen(series.has_missing(values, DUCKDB), values.mins(), values.maxs(), wrong_length, table.rise),
+        table.models if takes == "models" else table.model,
+        table.id,
+    )
+    return Predictions(
+        kind,
+        beside=block,
+        keyed=[block],
+        name=_about("prediction_name", "string"),
+        model_names=None,
+        horizons=None,
+        last_horizon=table.last_horizon,
+        are_checked=False,
+        may_be_infinite=has_tau,
+        is_survival=survival,
+        is_all_survival=survival,
+        share_table=True,
+        checks=checks,
+        **causes,
+    )
