@@ -1,17 +1,9 @@
 """Score survival and competing-risks predictions inside the database that holds them."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-from survsql.errors import FormulaError, InputError, NotEstimableWarning, SurvsqlWarning
+__version__ = "0.1.0"
 
-if TYPE_CHECKING:
-    pass
-
-_HOMES = {"Cohort": "inputs.cohort", "Curves": "inputs.curves", "to_sql": "engine.sql"}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "lazy":
-        return importlib.import_module("survsql.lazy")
-    return getattr(importlib.import_module(f"survsql.{_HOMES[name]}"), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# Charts are an extra, which `from survsql import *` must not need.
+__all__.remove("plot")

@@ -20,11 +20,13 @@ Takes: TypeAlias = Literal[
     "models",  # curves for one cause, by model
     "marker",  # curves, or a score and horizons
     "score",  # a column, and optionally tau
+    "scores",  # columns by model, and optionally tau
     "value_at_tau",  # a column, and tau
 ]
+TAKE_TAU = ("score", "scores", "value_at_tau")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     name: str
     title: str
@@ -40,6 +42,23 @@ class Metric:
         """The function of the same name in `survsql.lazy`."""
         function: Callable[..., Any] = getattr(importlib.import_module("survsql.lazy"), self.name)
         return function
+
+    @property
+    def takes_predictions(self) -> bool:
+        return self.takes not in ("nothing", "horizons", "optional_horizons")
+
+    @property
+    def has_shared_columns(self) -> bool:
+        """Whether its results stack with those of the other metrics that give one number per horizon."""
+        return self.name == "score" or (self.bounds is not None and self.name != "ipcw_rmst_rmse")
+
+    def apply(self, cohort: Any, predictions: Any, horizons: Any, **options: Any) -> Any:
+        """Call `function`. Predictions are curves that hold their own horizons, but tau is repeated for some."""
+        if not self.takes_predictions:
+            return self.function(cohort, *([] if self.takes == "nothing" else [horizons]), **options)
+        if self.takes == "value_at_tau":
+            options["tau"] = horizons
+        return self.function(cohort, predictions, **options)
 
 
 _UNIT = (0.0, 1.0)
@@ -64,6 +83,7 @@ METRICS = {
         Metric("concordance_index_incidence", "Wolbers' C", "value_at_tau", _CAUSE | _LEVEL, "higher", _UNIT),
         Metric("uno_c_from_predicted_rmst", "Uno's C of predicted RMST", "score", _LEVEL, "higher", _UNIT),
         Metric("ipcw_rmst_rmse", "RMST error", "value_at_tau", {"support_threshold": 1e-6} | _LEVEL, "lower", (0.0, math.inf)),
+        Metric("compare_concordance", "Paired differences in Uno's or Harrell's C", "scores", {"reference": None, "ipcw": True} | _AT_95),
         Metric("calibration", "Calibration by quantile bins", "incidence", _CAUSE | {"bins": 10} | _AT_95),
         Metric("threshold_metrics", "ROC and decision curves", "incidence", _CAUSE | {"thresholds": None}),
         Metric("aalen_johansen", "Observed cumulative incidence", "optional_horizons", _CAUSE | _LEVEL, None, _UNIT),

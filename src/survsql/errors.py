@@ -53,6 +53,14 @@ class FormulaError(InputError):
     """A formula is outside the grammar."""
 
 
+class NotNumericError(InputError):
+    """A column that must hold numbers doesn't. `column` is its ibis expression."""
+
+    def __init__(self, message: str, column: object = None) -> None:
+        super().__init__(message, "not_numeric")
+        self.column = column
+
+
 class SurvsqlWarning(UserWarning):
     """The result stands, but there is something to know about it."""
 

@@ -18,6 +18,10 @@ Number: TypeAlias = float | Value
 Text: TypeAlias = str | Value
 
 
+class Placeholder(float):
+    """The j-th of some ascending horizons, which are filled in later so that one compiled query serves for any."""
+
+
 def is_expression(value: object) -> bool:
     return isinstance(value, Value)
 
@@ -42,12 +46,16 @@ def _spell(number: float) -> str:
 
 def double(number: Number) -> Value:
     """An exact double. A plain literal would be read as a DECIMAL, and lose digits."""
+    if isinstance(number, Placeholder):
+        return parameter(str(int(number)), "float64")
     if not isinstance(number, Value):
         number = ibis.literal(_spell(float(number)))
     return number.cast("float64")
 
 
 def doubles(values: Sequence[float]) -> Value:
+    if isinstance(values[0], Placeholder):
+        return parameter("all", "array<float64>")
     return ibis.literal([_spell(float(number)) for number in values]).cast("array<float64>")
 
 

@@ -42,4 +42,6 @@ def _end(scale: Scale, estimate: Value, margin: Value) -> Value:
         return estimate * stretched(estimate, margin)
     if scale == "log_of_complement":
         return 1 - (1 - estimate) * stretched(1 - estimate, -margin)
-    return (estimate + margin).clip(-1, 1) if scale == "bounded_difference" else estimate + margin
+    if scale == "difference":
+        return estimate + margin
+    return (estimate + margin).clip(0 if scale == "plain" else -1, 1)

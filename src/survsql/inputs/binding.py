@@ -32,6 +32,8 @@ def at_times(prediction: Any, horizons: Any, argument: str = "horizons") -> Any:
     """A column as curves that have it at each of `horizons`; no horizon at all is an infinite one."""
     if isinstance(prediction, Predictions):
         return prediction
+    if isinstance(prediction, Mapping):
+        return {name: at_times(each, horizons, argument) for name, each in prediction.items()}
     if isinstance(prediction, Curves):
         if horizons is not None and prediction.fixed_times != checked_horizons(horizons, argument):
             return _only_at(prediction, checked_horizons(horizons, argument), argument)
@@ -108,8 +110,7 @@ def _in_class_order(given: list[Any], declared: FixedLabels) -> FixedLabels:
     if not given:
         raise InputError("There are no curves to score.")
     if not declared.given:
-        are_codes = all(isinstance(key, float) for key in labels.keys)
-        return FixedLabels(sorted(given, key=label_key)) if are_codes else labels
+        return FixedLabels(sorted(given, key=label_key)) if labels.are_numbers else labels
     if set(labels.keys) != set(declared.keys):
         raise InputError(
             f"Expected a curve for each of the {declared.count} causes ({declared.shown}), but got {labels.count} "
@@ -157,8 +158,8 @@ def _assemble(
         name=", ".join(dict.fromkeys(curves.name for curves in every)),
         model_names=model_names,
         horizons=horizons,
-        last_horizon=None if horizons is None else double(max(times)) if times else series.highest(horizons),
-        horizon_count=len(times) if times else len(first.columns) if first.layout == "wide" else None,
+        last_horizon=None if horizons is None or times is None else double(max(times)),
+        horizon_count=len(times) if times else None,
         are_checked=horizons is not None,
         is_survival=any(curves.survival for curves in every),
         is_all_survival=all(curves.survival for curves in every),
@@ -211,7 +212,7 @@ def _block(cohort: Cohort, curves: Curves, name: str, model: str) -> Block:
         table,
         horizons,
         {name: values},
-        screen(values, horizons, curves.fixed_times, cohort.dialect),
+        screen(values, curves.fixed_times, cohort.dialect),
         text(model) if curves.model is None else resolve(table, curves.model, "model", place).cast("string"),
         None if cohort.id is None else resolve(table, cohort.id, "id", place),
     )
@@ -221,8 +222,8 @@ def _horizons(table: Table, curves: Curves, place: str) -> Series:
     if curves.layout == "long":
         return [resolve_number(table, curves.times, "The curves' time", place)]
     if curves.layout == "wide":
-        return [double(curves.times[j]) for j in range(len(curves.columns))]
-    return curves.times if is_expression(curves.times) else doubles(curves.times)
+        return [double(time) for time in curves.times]
+    return doubles(curves.times)
 
 
 def _array(table: Table, column: Column, place: str) -> Value:

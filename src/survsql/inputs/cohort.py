@@ -1,7 +1,8 @@
 """What the outcomes are."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ibis import Table
@@ -121,6 +122,13 @@ class Cohort:
         self.has_float32_time = resolve(table, time, "time").type().is_float32()
         roles = {"time": time, "status": status, "weight": weight, "id": id}
         self.names = {role: describe(column) for role, column in roles.items() if column is not None}
+
+    def without_groups(self) -> "Cohort":
+        """The same cohort, scored as a whole."""
+        whole = copy.copy(self)
+        whole.by_names, whole.scored = [], replace(self.scored, by=[])
+        whole.train = self.train and replace(self.train, by=[])
+        return whole
 
     def clashing_name(self, result_columns: Sequence[str], *, with_strata: bool) -> Text | None:
         """A `by` column that has the name of a result column, which SQL compares without case."""

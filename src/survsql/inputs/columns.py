@@ -13,7 +13,7 @@ from ibis.common.exceptions import IbisError
 from ibis.expr.types import Value
 
 from survsql.engine.values import double
-from survsql.errors import InputError
+from survsql.errors import InputError, NotNumericError
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def resolve_number(table: Table, column: Column, role: str, place: str = "the ta
         value = value.cast("int32")
     elif not (dtype.is_numeric() or dtype.is_null()):
         hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
-        raise InputError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", "not_numeric")
+        raise NotNumericError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value)
     return double(value)
 
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from ibis import Table
 
-from survsql.engine.values import is_expression
 from survsql.errors import InputError
 from survsql.inputs.columns import Column, as_table, describe
 from survsql.inputs.horizons import checked_horizons
@@ -22,7 +21,7 @@ class Curves:
 
     layout: Literal["wide", "array", "long"]
     columns: tuple[Column, ...]
-    # The horizons: numbers, an array that is filled in later, or the column of long rows.
+    # The horizons, or the column that has them in long rows.
     times: Any
     table: Table | None = None
     cause: Column | None = None
@@ -79,7 +78,7 @@ class Curves:
 
     @property
     def fixed_times(self) -> tuple[float, ...] | None:
-        return None if self.layout == "long" or is_expression(self.times) else self.times
+        return None if self.layout == "long" else self.times
 
     @property
     def name(self) -> str:

@@ -40,6 +40,7 @@ def summarise(found: Table, target: Target) -> Table:
         n_censored_labels=found.count(where=found.is_censored),
         n_words=found.count(where=status.is_word),
         n_one_or_two=found.count(where=found.label.isin(["1", "2"])),
+        n_zero=found.count(where=status.equals(0)),
         only_cause=found.label.min(where=found.is_cause),
     )
     return step("status_summary", summary)
@@ -63,6 +64,8 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
         negate(wanted.within(declared)),
         all_of(summary.n_wanted < wanted.count, negate(is_implicit)),
     )
+    # A code for censored may go unused, unless 0 would then be taken for a cause.
+    is_suspect = any_of(has_words, negate(censored.are_numbers), summary.n_zero > 0)
     n_causes = choose(declared.given, declared.count, summary.n_causes)
     later = [
         Check(
@@ -77,7 +80,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             "If both are causes and nobody was censored, use censored=0.",
         ),
         Check(
-            all_of(censored.given, undeclared, has_words, summary.n_censored_labels == 0),
+            all_of(censored.given, undeclared, summary.n_censored_labels == 0, is_suspect),
             "unknown_label",
             "No row of {status} is {censored}. It has: {labels}. Correct censored, or declare the causes.",
         ),

@@ -69,6 +69,7 @@ class Labels(ABC):
     shown: Text
     # Whether the labels are the number 1 alone.
     are_just_one: Flag
+    are_numbers: Flag
 
     @abstractmethod
     def names(self) -> Value:
@@ -115,6 +116,7 @@ class FixedLabels(Labels):
             raise InputError(f"{option} names a label twice: {list(labels)}. Case and spaces don't count.")
         self.given, self.count = bool(self.labels), len(self.labels)
         self.are_just_one = self.keys == [1]
+        self.are_numbers = all(isinstance(key, float) for key in self.keys)
         self.shown = ", ".join(map(label_text, self.labels))
 
     def names(self) -> Value:

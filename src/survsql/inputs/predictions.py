@@ -114,21 +114,14 @@ class Predictions:
         return found
 
 
-def screen(values: Series, horizons: Series, times: tuple[float, ...] | None, dialect: Dialect) -> Screen:
-    is_list = isinstance(values, list)
-    if is_list and len(values) == 1:
-        rise = ZERO
-    elif times is None:
-        all_values, all_times = series.as_array(values), series.as_array(horizons)
-        rise = all_values[all_times.index(all_times.maxs())] - all_values[all_times.index(all_times.mins())]
-    else:
+def screen(values: Series, times: tuple[float, ...] | None, dialect: Dialect) -> Screen:
+    """`times` is None for long rows, which have one value each."""
+    rise, wrong_length = ZERO, False
+    if times is not None and len(times) > 1:
         last, first = (series.element(values, times.index(end(times)), dialect) for end in (max, min))
         rise = last - first
-    distinct = list({value.op(): value for value in values}.values()) if is_list else values
-    return Screen(
-        series.has_missing(distinct, dialect),
-        series.lowest(distinct),
-        series.highest(distinct),
-        not is_list and (values.length() != series.as_array(horizons).length()).coalesce(False),
-        rise,
-    )
+    if isinstance(values, list):
+        values = list({value.op(): value for value in values}.values())
+    else:
+        wrong_length = (values.length() != len(times or ())).coalesce(False)
+    return Screen(series.has_missing(values, dialect), series.lowest(values), series.highest(values), wrong_length, rise)

@@ -6,6 +6,7 @@ from survsql.lazy.auc import time_dependent_auc
 from survsql.lazy.brier import brier_score, brier_score_incidence
 from survsql.lazy.calibration import calibration
 from survsql.lazy.censoring import censoring_curve, ipcw_weights, weight_summary
+from survsql.lazy.compare import compare, compare_concordance
 from survsql.lazy.concordance import (
     concordance_index,
     concordance_index_incidence,
@@ -16,7 +17,7 @@ from survsql.lazy.integrated_brier import integrated_brier_score, integrated_bri
 from survsql.lazy.ipa import ipa
 from survsql.lazy.regression import normalized_rmse, predicted_rmst_to_risk, rmse
 from survsql.lazy.rmst import ipcw_rmst_rmse
-from survsql.lazy.score import compare, score
+from survsql.lazy.score import score
 from survsql.lazy.thresholds import threshold_metrics
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "calibration",
     "censoring_curve",
     "compare",
+    "compare_concordance",
     "concordance_index",
     "concordance_index_incidence",
     "concordance_index_ipcw",

@@ -21,7 +21,7 @@ COUNTS = ("n", "n_events", "n_dropped")
 NOTES = ("problem_code", "problem", "warning")
 _GROUP_COLUMNS = ("n_given", "n", "n_dropped", "total", "rise", "first_fault", "end", "lacks_train")
 
-_FALLING = (
+FALLING = (
     "On average the predicted incidence falls with time, or the survival rises. "
     "Check that survival was not given for incidence, or the reverse."
 )
@@ -125,5 +125,5 @@ def _warning(study: Study, rows: Table) -> Value:
     own = rows.warning if "warning" in rows.columns else null("string")
     if study.predictions is None:
         return own
-    falling = first_match([(rows.rise < double(-1e-9) * rows.n, _FALLING)], null("string"))
+    falling = first_match([(rows.rise < double(-1e-9) * rows.n, FALLING)], null("string"))
     return ibis.coalesce(falling + " " + own, falling, own) if "warning" in rows.columns else falling

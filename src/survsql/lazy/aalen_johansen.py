@@ -11,6 +11,7 @@ from survsql.engine.series import spread
 from survsql.engine.steps import aggregate, branch, stack, step
 from survsql.engine.values import is_given, null
 from survsql.estimators.aalen_johansen import incidence, tally
+from survsql.estimators.estimate import Scale
 from survsql.estimators.intervals import with_intervals, without_intervals
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.labels import MOST_CAUSES, Labels, Status, one_label
@@ -29,21 +30,21 @@ def aalen_johansen(
     Without `horizons`, at every observed time; without `cause`, for every cause. It describes the scored rows, so
     `train` has no effect. Standard errors are the infinitesimal jackknife's. Aalen and Johansen (1978).
     """
-    return incidence_table(cohort, horizons, cause, conf_level, extras=())
+    return incidence_table(cohort, horizons, cause=cause, conf_level=conf_level, scale="logit", extras=())
 
 
-def incidence_table(cohort: Cohort, horizons: Any, cause: Any, conf_level: Any, extras: Sequence[str]) -> Table:
+def incidence_table(cohort: Cohort, horizons: Any, *, cause: Any, conf_level: Any, scale: Scale, extras: Sequence[str]) -> Table:
     """`aalen_johansen`, with `extras` from the life table, such as `n_risk`."""
 
     def rows(horizons: Any) -> Table:
         study = Study(cohort, Target(one_label(cause, "cause")), horizons=horizons, uses_train=False)
         study.require_level(conf_level)
-        return _rows(study, conf_level, extras)
+        return _rows(study, conf_level, scale, extras)
 
     return in_order(cohort, branch(is_given(horizons), lambda: rows(horizons), lambda: rows(None)), KEYS)
 
 
-def _rows(study: Study, conf_level: Any, extras: Sequence[str]) -> Table:
+def _rows(study: Study, conf_level: Any, scale: Scale, extras: Sequence[str]) -> Table:
     source, groups = study.cohort.scored, study.group_keys
     causes = _causes(study)
     subjects = study.valid(study.subjects.outcomes(source, label=source.status.shown.lower()))
@@ -54,7 +55,7 @@ def _rows(study: Study, conf_level: Any, extras: Sequence[str]) -> Table:
 
     def observed(with_error: bool) -> Table:
         found = incidence(tallies, at, [*groups, "cause"], study.pooled_keys, study.dialect, with_error=with_error)
-        return with_intervals(found, conf_level, {"logit": ()}) if with_error else without_intervals(found)
+        return with_intervals(found, conf_level, {scale: ()}) if with_error else without_intervals(found)
 
     values = branch(is_given(conf_level), lambda: observed(True), lambda: observed(False))
     slots, on = causes.select("cause"), ["cause"]

@@ -9,6 +9,7 @@ from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.concordance import ToRisk, concordance
 from survsql.estimators.conventions import Rule, rule_for
+from survsql.estimators.estimate import Estimate
 from survsql.inputs.binding import at_times
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.columns import Column
@@ -68,17 +69,13 @@ def concordance_index_incidence(
     return _table(study, rule_for(study, "rank"), "concordance_index_incidence", conf_level, has_competing=True)
 
 
-def _table(
-    study: Study,
-    rule: Rule | None,
-    metric: str,
-    conf_level: float | None,
-    *,
-    has_competing: bool = False,
-    to_risk: ToRisk | None = None,
-) -> Table:
+def _table(study: Study, rule: Rule | None, metric: str, conf_level: float | None, **options: Any) -> Table:
+    return metric_table(*pair_estimate(study, rule, metric, conf_level, **options), conf_level)
+
+
+def pair_estimate(
+    study: Study, rule: Rule | None, metric: str, conf_level: float | None, *, has_competing: bool = False, to_risk: ToRisk | None = None
+) -> tuple[Cells, Estimate]:
     with_errors = is_given(conf_level)
-    stratified = rule is not None and study.cohort.is_stratified
-    cells = Cells(study, rule, numbered=with_errors, share_case_times=stratified)
-    estimate = concordance(cells, metric, has_competing=has_competing, with_errors=with_errors, to_risk=to_risk)
-    return metric_table(cells, estimate, conf_level)
+    cells = Cells(study, rule, numbered=with_errors, share_case_times=rule is not None and study.cohort.is_stratified)
+    return cells, concordance(cells, metric, has_competing=has_competing, with_errors=with_errors, to_risk=to_risk)

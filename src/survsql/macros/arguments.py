@@ -5,7 +5,7 @@ tests when it binds the call. Every name starts with `PREFIX`, because an inner 
 argument that is spelled like it.
 """
 
-from survsql.catalogue import Takes
+from survsql.catalogue import TAKE_TAU, Takes
 from survsql.inputs.predictions import DEFAULT_MODEL
 
 PREFIX = "_ss_"
@@ -71,7 +71,7 @@ _VALUES = as_list("prediction", "DOUBLE")
 
 def _horizons(takes: Takes) -> dict[str, str]:
     """Evaluated beside the arguments, so that constant horizons are folded."""
-    given = "[coalesce(CAST(tau AS DOUBLE), 'inf')]" if takes in ("score", "value_at_tau") else as_list("horizons", "DOUBLE")
+    given = "[coalesce(CAST(tau AS DOUBLE), 'inf')]" if takes in TAKE_TAU else as_list("horizons", "DOUBLE")
     return {
         "given_horizons": given,
         "n_horizons": f"len({given})",
@@ -150,7 +150,7 @@ def front(takes: Takes, survival: str) -> str:
     """The steps `source`, `train` and `about`. `survival` is SQL for whether the curves are survival."""
     about, source = dict(_ABOUT), _rows("tbl", _OUTCOMES)
     if takes not in ("nothing", "horizons", "optional_horizons"):
-        special = {"models": lambda: _models(survival), "causes": _causes}
+        special = {"models": lambda: _models(survival), "scores": lambda: _models(survival), "causes": _causes}
         given, derived = special[takes]() if takes in special else _one_curve(takes, survival)
         source = f"SELECT *, {_select(derived)}\n  FROM ({_rows('tbl', _OUTCOMES | _horizons(takes) | given)})"
         about["prediction_name"] = "concat(alias(prediction))"

@@ -36,6 +36,7 @@ _OPTION_TYPES = {
     "support_threshold": ("DOUBLE", "float64"),
     "bins": ("DOUBLE", "float64"),
     "weighted": ("BOOLEAN", "boolean"),
+    "ipcw": ("BOOLEAN", "boolean"),
     "reference": ("VARCHAR", "string"),
 }
 _POSITIONAL = {
@@ -43,6 +44,7 @@ _POSITIONAL = {
     "horizons": ["horizons"],
     "optional_horizons": ["horizons := NULL"],
     "score": ["prediction", "tau := NULL"],
+    "scores": ["prediction", "tau := NULL"],
     "value_at_tau": ["prediction", "tau"],
 }
 
@@ -66,8 +68,7 @@ def _table_macro(metric: Metric) -> str:
     if metric.takes in ("incidence", "marker", "models") or metric.name == "concordance_index_incidence":
         options["survival"] = False
         survival = parameter("coalesce(CAST(survival AS BOOLEAN), false)", "boolean")
-    predicts = metric.takes not in ("nothing", "horizons", "optional_horizons")
-    options |= _COHORT_OPTIONS | ({"model": None} if predicts else {})
+    options |= _COHORT_OPTIONS | ({"model": None} if metric.takes_predictions else {})
     named = [f"{name} := {exp.convert(default).sql('duckdb')}" for name, default in options.items()]
     arguments = ["tbl", '"time"', "status", *_POSITIONAL.get(metric.takes, ["prediction", "horizons"]), *named]
 
@@ -79,15 +80,12 @@ def _table_macro(metric: Metric) -> str:
 def _expression(metric: Metric, survival: Flag) -> Table:
     cohort = MacroCohort()
     options = {name: _option(name, default) for name, default in metric.options.items()}
-    if metric.takes == "nothing":
-        return metric.function(cohort, **options)
-    if metric.takes in ("horizons", "optional_horizons"):
-        return metric.function(cohort, _numbers("horizons"), **options)
+    if not metric.takes_predictions:
+        return metric.apply(cohort, None, _numbers("horizons"), **options)
     is_rank = metric.takes in ("score", "marker") or "concordance" in metric.name
     kind: Kind = "score" if is_rank else "mean_time" if metric.takes == "value_at_tau" else "probability"
-    if metric.takes == "value_at_tau":
-        options["tau"] = parameter("CAST(tau AS DOUBLE)", "float64")
-    return metric.function(cohort, macro_predictions(cohort, metric.takes, kind, survival), **options)
+    predictions = macro_predictions(cohort, metric.takes, kind, survival)
+    return metric.apply(cohort, predictions, parameter("CAST(tau AS DOUBLE)", "float64"), **options)
 
 
 def _numbers(name: str) -> Value:

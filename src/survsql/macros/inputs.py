@@ -6,7 +6,7 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.catalogue import Takes
+from survsql.catalogue import TAKE_TAU, Takes
 from survsql.engine import series
 from survsql.engine.dialects import DUCKDB
 from survsql.engine.values import INFINITY, Flag, Text, choose, parameter, whole_or_decimal_text
@@ -78,6 +78,7 @@ class ArgumentLabel(ArgumentLabels):
         self._number = parameter(_number(f"CAST({argument} AS VARCHAR)"), "float64")
         self._word = parameter(f"lower(trim(CAST({argument} AS VARCHAR)))", "string")
         self.count = 1
+        self.are_numbers = self._number.notnull()
         self.are_just_one = (self._number == 1).coalesce(False)
         self.shown = whole_or_decimal_text(parameter(f"TRY_CAST({argument} AS DOUBLE)", "float64")).coalesce(
             parameter(f"trim(CAST({argument} AS VARCHAR))", "string")
@@ -145,17 +146,17 @@ def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: F
     if takes == "causes":
         labels = ArgumentLabels(f"(SELECT {PREFIX}cause_names FROM {PREFIX}source LIMIT 1)", "")
         wrong_length, causes = wrong_length | (table.n_curves != labels.count), {"causes": labels}
-    has_tau = takes in ("score", "value_at_tau")
+    has_tau = takes in TAKE_TAU
     if has_tau:
         tau = parameter("CAST(tau AS DOUBLE)", "float64")
-        is_valid = ((tau >= 0) & (tau < INFINITY)).coalesce(takes == "score")
+        is_valid = ((tau >= 0) & (tau < INFINITY)).coalesce(takes != "value_at_tau")
         checks.append(Check(~is_valid, "invalid_horizon", "tau must be finite and not negative."))
     block = Block(
         table,
         table.horizons,
         {"p": table.by_cause if takes == "causes" else values},
         Screen(series.has_missing(values, DUCKDB), values.mins(), values.maxs(), wrong_length, table.rise),
-        table.models if takes == "models" else table.model,
+        table.models if takes in ("models", "scores") else table.model,
         table.id,
     )
     return Predictions(

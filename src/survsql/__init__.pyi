@@ -1,0 +1,42 @@
+# The public names. `__init__.py` reads this file, and imports each one when it is first used.
+from . import lazy as lazy
+from . import plot as plot
+from .datasets import load_dataset as load_dataset
+from .engine.sql import to_sql as to_sql
+from .errors import FormulaError as FormulaError
+from .errors import InputError as InputError
+from .errors import NotEstimableWarning as NotEstimableWarning
+from .errors import SurvsqlWarning as SurvsqlWarning
+from .facade.estimator import AalenJohansen as AalenJohansen
+from .facade.metrics import accuracy_in_time as accuracy_in_time
+from .facade.metrics import brier_score as brier_score
+from .facade.metrics import brier_score_incidence as brier_score_incidence
+from .facade.metrics import concordance_index as concordance_index
+from .facade.metrics import concordance_index_incidence as concordance_index_incidence
+from .facade.metrics import concordance_index_ipcw as concordance_index_ipcw
+from .facade.metrics import integrated_brier_score as integrated_brier_score
+from .facade.metrics import integrated_brier_score_incidence as integrated_brier_score_incidence
+from .facade.metrics import ipa as ipa
+from .facade.metrics import time_dependent_auc as time_dependent_auc
+from .facade.outcome import Outcome as Outcome
+from .facade.rmst import ipcw_rmst_rmse as ipcw_rmst_rmse
+from .facade.rmst import normalized_rmse as normalized_rmse
+from .facade.rmst import predicted_rmst_to_risk as predicted_rmst_to_risk
+from .facade.rmst import rmse as rmse
+from .facade.rmst import uno_c_from_predicted_rmst as uno_c_from_predicted_rmst
+from .facade.surv import Surv as Surv
+from .facade.tables import aalen_johansen as aalen_johansen
+from .facade.tables import calibration as calibration
+from .facade.tables import censoring_curve as censoring_curve
+from .facade.tables import compare as compare
+from .facade.tables import compare_concordance as compare_concordance
+from .facade.tables import ipcw_weights as ipcw_weights
+from .facade.tables import score as score
+from .facade.tables import threshold_metrics as threshold_metrics
+from .facade.tables import weight_summary as weight_summary
+from .inputs.cohort import Cohort as Cohort
+from .inputs.curves import Curves as Curves
+from .inputs.dates import follow_up as follow_up
+from .macros.install import install as install
+
+__version__: str

@@ -1,0 +1,3 @@
+from survsql.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The names of other packages, with their handling of tied times preset."""

@@ -1,0 +1,67 @@
+"""One test body runs through every interface and on every engine.
+
+By default that is DuckDB. `--engine postgres` or `--engine spark` runs the tests that take `engine` or `run` there
+instead, and `--browser` runs the ones that open the report. A server that can't start is a failure.
+"""
+
+import duckdb
+import pytest
+
+import engines
+import harness
+import survsql
+
+INTERFACES = ("sql", "ibis", "numpy", "cli")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", default="duckdb", choices=list(engines.STARTERS))
+    parser.addoption("--browser", action="store_true")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "through(*interfaces): the interfaces that `run` stands for; all by default")
+    config.addinivalue_line("markers", "on(*engines): the engines that the test is for; all by default")
+    config.addinivalue_line("markers", "browser: needs Chromium")
+
+
+def pytest_generate_tests(metafunc):
+    if "interface" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("through")
+        metafunc.parametrize("interface", marker.args if marker else INTERFACES)
+
+
+def pytest_collection_modifyitems(config, items):
+    engine = config.getoption("--engine")
+
+    def is_wanted(item):
+        if config.getoption("--browser") != bool(item.get_closest_marker("browser")):
+            return False
+        if (marker := item.get_closest_marker("on")) and engine not in marker.args:
+            return False
+        interface = item.callspec.params.get("interface", "ibis") if hasattr(item, "callspec") else "ibis"
+        return engine == "duckdb" or ("engine" in item.fixturenames and interface in ("ibis", "to_sql"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session")
+def engine(request):
+    with engines.STARTERS[request.config.getoption("--engine")]() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def macros():
+    """A connection that has the macros."""
+    with duckdb.connect() as con:
+        survsql.install(con)
+        yield con
+
+
+@pytest.fixture
+def run(interface, engine, request, tmp_path):
+    """Score a `harness.Job`, and return its rows."""
+    place = request.getfixturevalue("macros") if interface == "sql" else tmp_path if interface == "cli" else engine
+    return lambda job: harness.RUNNERS[interface](job, place)
