@@ -5,10 +5,10 @@ instead, and `--browser` runs the ones that open the report. A server that can't
 """
 
 import duckdb
-import pytest
-
 import engines
 import harness
+import pytest
+
 import survsql
 
 INTERFACES = ("sql", "ibis", "numpy", "cli")
@@ -20,7 +20,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "through(*interfaces): the interfaces that `run` stands for; all by default")
+    config.addinivalue_line(
+        "markers", "through(*interfaces): the interfaces that `run` stands for; all by default"
+    )
     config.addinivalue_line("markers", "on(*engines): the engines that the test is for; all by default")
     config.addinivalue_line("markers", "browser: needs Chromium")
 
@@ -63,5 +65,11 @@ def macros():
 @pytest.fixture
 def run(interface, engine, request, tmp_path):
     """Score a `harness.Job`, and return its rows."""
-    place = request.getfixturevalue("macros") if interface == "sql" else tmp_path if interface == "cli" else engine
+    place = (
+        request.getfixturevalue("macros")
+        if interface == "sql"
+        else tmp_path
+        if interface == "cli"
+        else engine
+    )
     return lambda job: harness.RUNNERS[interface](job, place)

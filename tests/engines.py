@@ -107,7 +107,18 @@ def start_postgres():
             command = [programs / program, "-D", f"{folder}/data", *arguments]
             subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
 
-        run("initdb", "-U", "owner", "-A", "scram-sha-256", f"--pwfile={folder}/password", "-E", "UTF8", "--no-locale", "-N")
+        run(
+            "initdb",
+            "-U",
+            "owner",
+            "-A",
+            "scram-sha-256",
+            f"--pwfile={folder}/password",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+        )
         settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
         run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", settings, "start")
         try:

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import pyarrow.compute as pc
 import pytest
-
 from harness import DATA, Job, close, read
+
 from survsql.catalogue import METRICS
 
 with open(DATA / "targets.csv") as file:
@@ -62,11 +62,25 @@ def job_for(dataset, cause, function, variant):
     model, tau = variant
     if model == "b-a":
         options |= {"reference": "a", "ipcw": function == "concordance_index_ipcw"}
-        return Job("compare_concordance", rows, {"a": ["risk"], "b": ["risk_b"]}, [int(tau)] if tau else None, options)
+        return Job(
+            "compare_concordance",
+            rows,
+            {"a": ["risk"], "b": ["risk_b"]},
+            [int(tau)] if tau else None,
+            options,
+        )
     if METRICS[function].takes in ("score", "value_at_tau"):
-        column = {"ipcw_rmst_rmse": f"rmst_{tau}", "concordance_index_incidence": f"cif{cause}_{tau}"}.get(function, "risk")
+        column = {"ipcw_rmst_rmse": f"rmst_{tau}", "concordance_index_incidence": f"cif{cause}_{tau}"}.get(
+            function, "risk"
+        )
         return Job(function, rows, [column + "_b" * (model == "b")], [int(tau)] if tau else None, options)
-    return Job(function, rows, curve(cause, model), times, options | ({"bins": 5} if function == "calibration" else {}))
+    return Job(
+        function,
+        rows,
+        curve(cause, model),
+        times,
+        options | ({"bins": 5} if function == "calibration" else {}),
+    )
 
 
 def plan():
@@ -74,10 +88,16 @@ def plan():
     jobs = defaultdict(list)
     for target in TARGETS:
         short, _ = split(target)
-        function, model, (dataset, cause) = FUNCTIONS[short], target["model"], (target["dataset"], target["cause"])
+        function, model, (dataset, cause) = (
+            FUNCTIONS[short],
+            target["model"],
+            (target["dataset"], target["cause"]),
+        )
         if short in IN_SCORE:
             minuend, _, reference = model.partition("-")
-            jobs[dataset, cause, "compare" if reference else "score", reference].append(target | {"model": minuend})
+            jobs[dataset, cause, "compare" if reference else "score", reference].append(
+                target | {"model": minuend}
+            )
         if short in ("accuracy", "incidence"):
             jobs[dataset, cause, function, None].append(target | {"model": None})
         elif model in ("a", "b") or short not in IN_SCORE:
@@ -88,11 +108,15 @@ def plan():
 
 JOBS = plan()
 # A query through ibis takes far longer to compile than to run, and on Spark to plan. Each of these has every metric.
-SAMPLE = [key for key in JOBS if key[:2] == ("three_causes", "2") or (key[0], key[3]) == ("tied_times", ("a", "6"))]
+SAMPLE = [
+    key for key in JOBS if key[:2] == ("three_causes", "2") or (key[0], key[3]) == ("tied_times", ("a", "6"))
+]
 
 
 def name(key):
-    return "-".join(str(part) for part in (*key[:3], *(key[3] if isinstance(key[3], tuple) else [key[3]])) if part)
+    return "-".join(
+        str(part) for part in (*key[:3], *(key[3] if isinstance(key[3], tuple) else [key[3]])) if part
+    )
 
 
 def check(rows, key, interface):
@@ -108,7 +132,11 @@ def check(rows, key, interface):
 
 
 def test_every_target_is_asked_for():
-    asked = {tuple(target[name] for name in target if name != "model") for targets in JOBS.values() for target in targets}
+    asked = {
+        tuple(target[name] for name in target if name != "model")
+        for targets in JOBS.values()
+        for target in targets
+    }
     assert asked == {tuple(target[name] for name in target if name != "model") for target in TARGETS}
 
 

@@ -36,8 +36,19 @@ def main() -> None:
 @click.argument("source")
 @scoring_options
 @metric_options
-@click.option("--metric", "metric", multiple=True, type=click.Choice(list(METRICS)), metavar="NAME", help=f"One of: {', '.join(METRICS)}.")
-@click.option("--format", type=click.Choice(["table", "csv", "json", "parquet"]), help="By default, from -o's ending, or a table.")
+@click.option(
+    "--metric",
+    "metric",
+    multiple=True,
+    type=click.Choice(list(METRICS)),
+    metavar="NAME",
+    help=f"One of: {', '.join(METRICS)}.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "json", "parquet"]),
+    help="By default, from -o's ending, or a table.",
+)
 @click.option("-o", "--output", type=_OUTPUT, help="Write to this file.")
 @plain_errors
 def score(**arguments: Any) -> None:
@@ -47,7 +58,9 @@ def score(**arguments: Any) -> None:
     commands.score(arguments)
 
 
-@main.command(epilog="Example:\n\n" + _EXAMPLE.format(command="report", more=" \\\n      --by region -o report.html"))
+@main.command(
+    epilog="Example:\n\n" + _EXAMPLE.format(command="report", more=" \\\n      --by region -o report.html")
+)
 @click.argument("source")
 @scoring_options
 @click.option("-o", "--output", type=_OUTPUT, required=True, help="The HTML file to write.")

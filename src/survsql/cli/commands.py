@@ -30,13 +30,19 @@ def score(arguments: Arguments) -> None:
     format = output.format_for(arguments["format"], arguments["output"])
     _check_destination(arguments)
     has_curves = arguments["incidence"] or arguments["survival"]
-    default = "ipcw_rmst_rmse" if arguments["rmst"] else "concordance_index_ipcw" if arguments["risk"] else "score"
-    metrics = [METRICS[name] for name in dict.fromkeys(arguments["metric"] or ["score" if has_curves else default])]
+    default = (
+        "ipcw_rmst_rmse" if arguments["rmst"] else "concordance_index_ipcw" if arguments["risk"] else "score"
+    )
+    metrics = [
+        METRICS[name] for name in dict.fromkeys(arguments["metric"] or ["score" if has_curves else default])
+    ]
     if len(metrics) > 1 and (apart := [metric.name for metric in metrics if not metric.has_shared_columns]):
         raise InputError(f"{apart[0]} has columns of its own, so ask for it in a separate run.")
     with _job(arguments) as (job, sources):
         results = {metric.title: job.result(metric) for metric in metrics}
-        result = pa.concat_tables(progress.run(title, each, sources.backend) for title, each in results.items())
+        result = pa.concat_tables(
+            progress.run(title, each, sources.backend) for title, each in results.items()
+        )
     output.write(output.encode(result, format), arguments["output"])
     _finish([result])
 
@@ -45,9 +51,22 @@ def report(arguments: Arguments) -> None:
     _check_destination(arguments)
     options = {name: arguments[name] for name in ("cause", "reference", "conf_level", "bins", "thresholds")}
     about = {"Source": without_passwords(arguments["source"], arguments.values())}
-    for name in ("table", "predictions", "time", "start", "stop", "as_of", "status", "censored", "weight", "train"):
+    for name in (
+        "table",
+        "predictions",
+        "time",
+        "start",
+        "stop",
+        "as_of",
+        "status",
+        "censored",
+        "weight",
+        "train",
+    ):
         if arguments[name]:
-            about[name.replace("_", " ").capitalize()] = without_passwords(arguments[name], arguments.values())
+            about[name.replace("_", " ").capitalize()] = without_passwords(
+                arguments[name], arguments.values()
+            )
     about |= {"Unit": arguments["unit"]} if arguments["start"] else {}
     about |= {"Censoring by": ", ".join(arguments["censoring_by"])} if arguments["censoring_by"] else {}
     about |= {"Convention": arguments["convention"]} if arguments["convention"] != "standard" else {}
@@ -57,13 +76,17 @@ def report(arguments: Arguments) -> None:
     _finish(tables)
 
 
-def write_report(cohort: Cohort, models: Any, backend: Any, path: Path, about: Mapping[str, str], **options: Any) -> list[pa.Table]:
+def write_report(
+    cohort: Cohort, models: Any, backend: Any, path: Path, about: Mapping[str, str], **options: Any
+) -> list[pa.Table]:
     try:
         from survsql.report import gather, render
     except ImportError as error:
         raise ImportError("The report needs survsql's `report` extra: pip install '.[report]'.") from error
 
-    findings = gather(cohort, models, run=lambda title, result: progress.run(title, result, backend), **options)
+    findings = gather(
+        cohort, models, run=lambda title, result: progress.run(title, result, backend), **options
+    )
     made = f"{datetime.date.today()}, by survsql {survsql.__version__} on {backend.name}"
     output.write(render(findings, {**about, "Made": made}).encode(), path)
     click.echo(f"Wrote {path}.", err=True)
@@ -75,7 +98,12 @@ def sql(arguments: Arguments) -> None:
     if arguments["source"] is None:
         if not arguments["table"]:
             raise InputError("Give SOURCE, or --table to name the table that the query reads.")
-        job = Job(arguments, assumed_table(arguments["table"], arguments), lambda name: assumed_table(name, arguments), is_text=False)
+        job = Job(
+            arguments,
+            assumed_table(arguments["table"], arguments),
+            lambda name: assumed_table(name, arguments),
+            is_text=False,
+        )
         click.echo(to_sql(job.result(metric)))
         return
     with _job(arguments) as (job, _):
@@ -93,12 +121,16 @@ def _job(arguments: Arguments) -> Iterator[tuple[Job, Sources]]:
             if not sources.csv_tables or error.code not in ("not_numeric", "unknown_column"):
                 raise
             example = _first_non_number(error.column) if isinstance(error, NotNumericError) else ""
-            raise InputError(f"{error}{example}{'' if 'Did you mean' in str(error) else ' ' + CSV_HINT}", error.code) from error
+            raise InputError(
+                f"{error}{example}{'' if 'Did you mean' in str(error) else ' ' + CSV_HINT}", error.code
+            ) from error
 
 
 def _first_non_number(column: Any) -> str:
     texts = column.name("text").as_table()
-    found = texts.filter(ibis._.text.notnull(), ibis._.text.try_cast("float64").isnull()).limit(1).to_pyarrow()
+    found = (
+        texts.filter(ibis._.text.notnull(), ibis._.text.try_cast("float64").isnull()).limit(1).to_pyarrow()
+    )
     return f" It has {found['text'][0].as_py()!r}." if found.num_rows else ""
 
 
@@ -111,7 +143,11 @@ def _finish(results: Iterable[pa.Table]) -> None:
     """Say each problem once, and fail if any input was refused."""
     notes: dict[str, bool] = {}
     for result in results:
-        for row in result.group_by(["problem_code", "problem", "warning"], use_threads=False).aggregate([]).to_pylist():
+        for row in (
+            result.group_by(["problem_code", "problem", "warning"], use_threads=False)
+            .aggregate([])
+            .to_pylist()
+        ):
             is_invalid = row["problem_code"] in INVALID_INPUT
             if row["problem"]:
                 notes[f"{'Error' if is_invalid else 'Not estimable'}: {row['problem']}"] = is_invalid

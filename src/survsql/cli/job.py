@@ -29,7 +29,9 @@ _CURVE = re.compile(r"(?:(?P<name>.+?):)?(?P<horizons>[^=:]+)=(?P<column>.+)", r
 
 
 class Job:
-    def __init__(self, arguments: Mapping[str, Any], table: Table, named: Callable[[str], Table], *, is_text: bool) -> None:
+    def __init__(
+        self, arguments: Mapping[str, Any], table: Table, named: Callable[[str], Table], *, is_text: bool
+    ) -> None:
         self._given, self._is_text = arguments, is_text
         self._predictions = named(arguments["predictions"]) if arguments["predictions"] else None
         shared = ("by", "weight", "id", "censoring_by", "drop_missing", "convention")
@@ -61,7 +63,9 @@ class Job:
         texts, curves = self._column(metric), {}
         for text in texts:
             name, _, column = text.rpartition(":")
-            curves[name or (column if len(texts) > 1 else DEFAULT_MODEL)] = replace(at_times(column, times), **self._where())
+            curves[name or (column if len(texts) > 1 else DEFAULT_MODEL)] = replace(
+                at_times(column, times), **self._where()
+            )
         return metric.apply(self.cohort, curves, given["tau"], **options)
 
     def curves(self) -> Mapping[str, Curves] | Curves:
@@ -75,7 +79,9 @@ class Job:
             raise InputError("Say where the predictions are, as in --incidence 12=p12 or --survival 12=s12.")
         named = {name: self._curves(parts, survival) for (name, survival), parts in entries.items()}
         if len(named) < len(entries):
-            raise InputError("One model can't have both --incidence and --survival. Name them, as in a:12=p12.")
+            raise InputError(
+                "One model can't have both --incidence and --survival. Name them, as in a:12=p12."
+            )
         return named[DEFAULT_MODEL] if list(named) == [DEFAULT_MODEL] else named
 
     def _column(self, metric: Metric) -> Any:
@@ -93,11 +99,17 @@ class Job:
             name, _, column = text.rpartition(":")
             return name, None, column
         if not (match := _CURVE.fullmatch(text)):
-            raise InputError(f"--{option} takes HORIZON=COLUMN, as in 12=p12, not {text!r}. For long rows, add --horizon-column.")
+            raise InputError(
+                f"--{option} takes HORIZON=COLUMN, as in 12=p12, not {text!r}. For long rows, add --horizon-column."
+            )
         return match["name"], match["horizons"], match["column"]
 
     def _where(self) -> dict[str, Any]:
-        return {"table": self._predictions, "model": self._given["model_column"], "cause": self._given["cause_column"]}
+        return {
+            "table": self._predictions,
+            "model": self._given["model_column"],
+            "cause": self._given["cause_column"],
+        }
 
     def _curves(self, parts: list[tuple[str | None, str]], survival: bool) -> Curves:
         (horizons, column), settings = parts[0], self._where() | {"survival": survival}
@@ -105,7 +117,9 @@ class Job:
             times = checked_horizons([each for each, _ in parts])
             return Curves.wide(dict(zip(times, (each for _, each in parts), strict=True)), **settings)
         if len(parts) > 1:
-            raise InputError("A column of lists, or of long rows, is a model's only one. Name each model, as in a:COLUMN.")
+            raise InputError(
+                "A column of lists, or of long rows, is a model's only one. Name each model, as in a:COLUMN."
+            )
         if horizons is None:
             return Curves.long(column, time=self._given["horizon_column"], **settings)
         return Curves.array(column, checked_horizons(horizons.split(",")), **settings)
@@ -150,11 +164,20 @@ class Job:
             if pattern:
                 parsed = call("try_strptime", text, ibis.literal(pattern), returns="timestamp")
                 # %Y also reads a year of two digits, as one of the first century.
-                parsed, remedy = first_match([(parsed.year() >= 1000, parsed)], None), f"is not in the format {pattern}."
+                parsed, remedy = (
+                    first_match([(parsed.year() >= 1000, parsed)], None),
+                    f"is not in the format {pattern}.",
+                )
             else:
                 parsed = first_match([(text.re_search(r"^\d{4}[-/]"), text.try_cast("timestamp"))], None)
                 remedy = "does not start with a four-digit year, so day and month can't be told apart. Give --date-format, such as %d/%m/%Y."
-            message = ibis.literal(f"{name} has the date '") + text + f"', which {remedy} If it means missing, add --null."
-            return ibis.ifelse(text.notnull() & parsed.isnull(), call("error", message, returns="timestamp"), parsed)
+            message = (
+                ibis.literal(f"{name} has the date '")
+                + text
+                + f"', which {remedy} If it means missing, add --null."
+            )
+            return ibis.ifelse(
+                text.notnull() & parsed.isnull(), call("error", message, returns="timestamp"), parsed
+            )
 
         return Derived(name, read)

@@ -74,7 +74,9 @@ def _csv(result: pa.Table) -> str:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(map(inert, row) for row in (result.column_names, *(row.values() for row in result.to_pylist())))
+    writer.writerows(
+        map(inert, row) for row in (result.column_names, *(row.values() for row in result.to_pylist()))
+    )
     return text.getvalue()
 
 
@@ -89,7 +91,11 @@ def _json(result: pa.Table) -> str:
 def as_text(result: pa.Table) -> str:
     """Without the messages, which go to stderr, and the columns that say nothing."""
     quiet = {"problem", "warning", *(["n_dropped"] if not any(result["n_dropped"].to_pylist()) else [])}
-    names = [x for x in result.column_names if x not in quiet and (x == "estimate" or result[x].null_count < len(result))]
+    names = [
+        x
+        for x in result.column_names
+        if x not in quiet and (x == "estimate" or result[x].null_count < len(result))
+    ]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in names:
         is_number = pa.types.is_integer(result[name].type) or pa.types.is_floating(result[name].type)
@@ -106,4 +112,8 @@ def _cell(name: str, value: Any) -> str:
         return "" if value is None else printable(str(value))
     if name in _EXACT:
         return f"{value:.10g}"
-    return f"{value:.1e}" if 1e-12 < abs(value) < 5e-5 or name == "p_value" and value < 5e-5 else f"{round(value, 4) + 0.0:.4f}"
+    return (
+        f"{value:.1e}"
+        if 1e-12 < abs(value) < 5e-5 or (name == "p_value" and value < 5e-5)
+        else f"{round(value, 4) + 0.0:.4f}"
+    )

@@ -28,7 +28,9 @@ def run(title: str, result: Table, backend: Any) -> pa.Table:
 
 def _show(title: str, backend: Any, finished: threading.Event) -> None:
     columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
-    progress = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False)
+    progress = Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    )
     task = progress.add_task(title, total=None)
     if finished.wait(_QUIET_SECONDS):
         return

@@ -50,7 +50,10 @@ class Sources:
         if not (paths := matching_files(pattern)):
             raise InputError(f"There is no file {pattern!r}.")
         con, self._files = self.backend.con, self._files + 1
-        name = f"{Path(paths[0]).name.split('.')[0].replace(chr(34), '')}{'' if self._files == 1 else f'_{self._files}'}" or "rows"
+        name = (
+            f"{Path(paths[0]).name.split('.')[0].replace(chr(34), '')}{'' if self._files == 1 else f'_{self._files}'}"
+            or "rows"
+        )
         files = [glob.escape(path) for path in paths]
         if paths[0].lower().endswith((".parquet", ".pq")):
             con.register(name, con.read_parquet(files, union_by_name=True))
@@ -60,7 +63,9 @@ class Sources:
             con.register("survsql_csv", con.read_csv(files, **self._csv_options()))
             con.execute(f'CREATE TEMP TABLE "{name}" AS FROM survsql_csv')
         except duckdb.Error as error:
-            raise InputError(f"{pattern} can't be read as CSV: {_gist(error)} {CSV_HINT}", "unreadable") from error
+            raise InputError(
+                f"{pattern} can't be read as CSV: {_gist(error)} {CSV_HINT}", "unreadable"
+            ) from error
         self.csv_tables.append(self.backend.table(name))
         return self.csv_tables[-1]
 
@@ -83,12 +88,18 @@ class Sources:
 
 
 def _gist(error: Exception) -> str:
-    lines = [line.strip() for line in str(error).split("Possible")[0].split("The search space")[0].splitlines()]
+    lines = [
+        line.strip() for line in str(error).split("Possible")[0].split("The search space")[0].splitlines()
+    ]
     return " ".join(line for line in lines if line and not line.startswith("Original Line"))[:300]
 
 
 def matching_files(pattern: str) -> list[str]:
-    return [pattern] if Path(pattern).is_file() else sorted(filter(lambda path: Path(path).is_file(), glob.glob(pattern, recursive=True)))
+    return (
+        [pattern]
+        if Path(pattern).is_file()
+        else sorted(filter(lambda path: Path(path).is_file(), glob.glob(pattern, recursive=True)))
+    )
 
 
 @contextmanager
@@ -101,7 +112,9 @@ def opened(arguments: Mapping[str, Any]) -> Iterator[Sources]:
         elif is_duckdb and not Path(source).is_file():
             raise InputError(f"There is no file {source!r}.")
         else:
-            backend = ibis.duckdb.connect(source if is_duckdb else ":memory:", read_only=is_duckdb, temp_directory=spill)
+            backend = ibis.duckdb.connect(
+                source if is_duckdb else ":memory:", read_only=is_duckdb, temp_directory=spill
+            )
             backend.con.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         try:
             yield Sources(backend, arguments, is_database=is_url or is_duckdb)
@@ -113,7 +126,9 @@ def _connect(url: str) -> Any:
     try:
         backend = ibis.connect(url)
     except ImportError as error:
-        raise ImportError(f"This URL needs a driver that is not installed ({error.name or error}). For PostgreSQL, install survsql[postgres].") from error
+        raise ImportError(
+            f"This URL needs a driver that is not installed ({error.name or error}). For PostgreSQL, install survsql[postgres]."
+        ) from error
     if backend.name == "postgres":
         backend.con.read_only = True
     return backend

@@ -24,7 +24,9 @@ def two_sided_p(z: Value) -> Value:
     trapezoid = x * (-xx).exp() * (1 / xx + combine(operator.add, nodes)) / double(2 * math.pi)
     residue = only_if(x < 6, 2 / (1 - (x * double(4 * math.pi)).exp()))
     taylor = 1 - double(2 / math.sqrt(math.pi)) * x * (1 - xx / 3 + xx * xx / 10 - xx * xx * xx / 42)
-    return ibis.cases((x < double(1e-20), double(1)), (x < double(0.04), taylor), (x > 26, ZERO), else_=trapezoid + residue)
+    return ibis.cases(
+        (x < double(1e-20), double(1)), (x < double(0.04), taylor), (x > 26, ZERO), else_=trapezoid + residue
+    )
 
 
 def with_critical_value(table: Table, level: Number) -> Table:
@@ -37,7 +39,9 @@ def with_critical_value(table: Table, level: Number) -> Table:
     start = t - (double(2.30753) + double(0.27061) * t) / (1 + t * (double(0.99229) + double(0.04481) * t))
     guess = step("z", start.abs().name("z").as_table())
     for _ in range(2):
-        excess = (two_sided_p(guess.z) - tails) * double(math.sqrt(math.pi / 2)) * (guess.z * guess.z / 2).exp()
+        excess = (
+            (two_sided_p(guess.z) - tails) * double(math.sqrt(math.pi / 2)) * (guess.z * guess.z / 2).exp()
+        )
         guess = step("z_error", guess.mutate(excess=excess))
         guess = step("z", guess.select(z=guess.z + guess.excess / (1 - guess.z * guess.excess / 2)))
     return table.cross_join(guess)

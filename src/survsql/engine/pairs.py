@@ -15,7 +15,7 @@ from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, step
-from survsql.engine.values import ZERO, call, double, doubles, only_if
+from survsql.engine.values import ZERO, call, double, doubles, indicator, only_if
 from survsql.engine.windows import running_sums
 
 RADIX = 4
@@ -57,7 +57,9 @@ class PairSums:
 
     def __init__(self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool) -> None:
         self.lanes, self.dialect, self.both_roles = list(lanes), dialect, both_roles
-        self.ranked = step("ranked", join(rows, self._positions(rows), [*lanes, "position", "phase"], dialect))
+        self.ranked = step(
+            "ranked", join(rows, self._positions(rows), [*lanes, "position", "phase"], dialect)
+        )
         self.pieces = self._by_digit(self._points())
 
     def totals(self) -> Table:
@@ -87,16 +89,23 @@ class PairSums:
     def _positions(self, rows: Table) -> Table:
         """Rank the positions from the latest, stepping only where a pair can start: fewer ranks, fewer digits."""
         keys = [*self.lanes, "position", "phase"]
-        at = step("at_position", aggregate(rows, keys, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
-        starts = double((at.firsts > 0).cast("int8"))
+        at = step(
+            "at_position", aggregate(rows, keys, firsts=rows.as_first.sum(), seconds=rows.as_second.sum())
+        )
+        starts = double(indicator(at.firsts > 0))
         before, totals = {"rank": starts, "later": at.seconds}, {"top_rank": starts}
         if self.both_roles:
             before["later_firsts"], totals["all_firsts"] = at.firsts, at.firsts
         at = running_sums(
-            at, self.dialect, partition=self.lanes, order=[-at.position, -at.phase], before=before, totals=totals
+            at,
+            self.dialect,
+            partition=self.lanes,
+            order=[-at.position, -at.phase],
+            before=before,
+            totals=totals,
         )
         earlier = {"earlier": at.all_firsts - at.later_firsts - at.firsts} if self.both_roles else {}
-        rank = at["rank"] + (at.firsts > 0).cast("int8")
+        rank = at["rank"] + indicator(at.firsts > 0)
         return step("position_ranks", at.select(*keys, "later", "top_rank", rank=rank, **earlier))
 
     def _points(self) -> Table:
@@ -149,5 +158,7 @@ class PairSums:
         rows = step("digit_sums", rows)
         picked = {"lower": rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO)}
         if self.both_roles:
-            picked["not_higher"] = rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO)
+            picked["not_higher"] = rows.digit.cases(
+                *((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO
+            )
         return step("pair_pieces", rows.mutate(**picked).drop(*before))

@@ -118,6 +118,11 @@ def combine(operation: Callable[[Any, Any], Any], terms: Sequence[Any]) -> Any:
     return operation(combine(operation, terms[:middle]), combine(operation, terms[middle:]))
 
 
+def indicator(condition: Value) -> Value:
+    """1 or 0. This is the one integer type that PostgreSQL casts a boolean to."""
+    return condition.cast("int32")
+
+
 def only_if(condition: Flag, value: Value) -> Value:
     """`value` or 0. Unlike a product with an indicator, this is safe when `value` is infinite."""
     return choose(condition, value, ZERO)
@@ -180,6 +185,13 @@ def _builtin(name: str, argument_types: tuple[Any, ...], returns: Any, aggregate
 def call(name: str, *arguments: Value, returns: Any, aggregate: bool = False) -> Value:
     """Call a function of the engine that ibis has no name for."""
     return _builtin(name, tuple(value.type() for value in arguments), returns, aggregate)(*arguments)
+
+
+def runs_elsewhere(dialect: Dialect) -> Flag:
+    if dialect.fingerprint is None:
+        return False
+    function, text_type = dialect.fingerprint
+    return call(function, ibis.literal(0).cast("string"), returns="int64").cast("string") != text_type
 
 
 PARAMETER = "survsql_parameter"

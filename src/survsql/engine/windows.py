@@ -79,12 +79,16 @@ def _running_sums_in_blocks(
     brought = {name: met[f"block_{name}"].sum().over(group_by=home) for name in across}
     summed = step(
         "summed",
-        met.mutate(**{name: met[name] + value if name in before else value for name, value in brought.items()}),
+        met.mutate(
+            **{name: met[name] + value if name in before else value for name, value in brought.items()}
+        ),
     )
     return summed.filter(~summed.is_envoy).select(*table.columns, *before, *totals)
 
 
-def rank_sums(table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: Sequence[str]) -> Table:
+def rank_sums(
+    table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: Sequence[str]
+) -> Table:
     """For each column x in `of`, add its sums over rows that are lower (`x_below`) or equal (`x_tied`)."""
     if not dialect.is_distributed:
         keys = [table[key] for key in partition]

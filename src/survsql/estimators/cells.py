@@ -43,7 +43,10 @@ class Cell:
     @property
     def survives(self) -> Value:
         is_lost_at_t = (self.time == self.t) & (self.code == CENSORED)
-        return any_of(self.time > self.t, all_of(self.rule is not None and self.rule.censored_at_horizon_survive, is_lost_at_t))
+        return any_of(
+            self.time > self.t,
+            all_of(self.rule is not None and self.rule.censored_at_horizon_survive, is_lost_at_t),
+        )
 
     @property
     def is_case(self) -> Value:
@@ -73,7 +76,11 @@ class Cells:
         share_case_times: Flag = False,
     ) -> None:
         self.study, self.rule = study, rule
-        self._marginal_as_model, self._numbered, self.shares_case_times = marginal_as_model, numbered, share_case_times
+        self._marginal_as_model, self._numbered, self.shares_case_times = (
+            marginal_as_model,
+            numbered,
+            share_case_times,
+        )
         # Shared cells are unnested once for several metrics, so sums read them too.
         self._needs_marginal, self._is_shared = needs_marginal, is_shared
         predictions = study.predictions
@@ -91,7 +98,10 @@ class Cells:
         assert self.rule is not None
         at = at_horizons(self.study, self.curve, self.rule)
         if self._needs_marginal:
-            at = step("marginal_at_horizons", join(at, self._marginal, [*self.study.group_keys, "t"], self.study.dialect))
+            at = step(
+                "marginal_at_horizons",
+                join(at, self._marginal, [*self.study.group_keys, "t"], self.study.dialect),
+            )
         return at
 
     @cached_property
@@ -128,7 +138,10 @@ class Cells:
 
     def of_outcomes(self, subjects: Table) -> Table:
         """A row per subject and horizon, where there are no predictions."""
-        return step("cells", join(self._weigh(subjects), self.at_horizons, self.study.stratum_keys, self.study.dialect))
+        return step(
+            "cells",
+            join(self._weigh(subjects), self.at_horizons, self.study.stratum_keys, self.study.dialect),
+        )
 
     def _weigh(self, subjects: Table) -> Table:
         """The valid `subjects`, with the `exit_weight` that each has at horizons from its own time on."""
@@ -162,7 +175,9 @@ class Cells:
         if predictions is None or predictions.beside is None or predictions.keyed or not self._is_one_model:
             return False
         block = predictions.beside
-        return all(isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values()))
+        return all(
+            isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values())
+        )
 
     def _unnested(self, screened: Flag, numbered: Flag) -> Table:
         study, predictions = self.study, self.study.predictions
@@ -172,7 +187,11 @@ class Cells:
             rows = self._weigh(rows)
             if numbered is False:
                 return step("weighted_subjects", rows)
-            rows = branch(numbered, lambda: rows.mutate(subject=row_numbers(study.dialect)), lambda: rows.mutate(subject=0))
+            rows = branch(
+                numbered,
+                lambda: rows.mutate(subject=row_numbers(study.dialect)),
+                lambda: rows.mutate(subject=0),
+            )
             return step("weighted_subjects", rows)
 
         kept = [*study.stratum_keys, "time", "code", "v"]
@@ -216,12 +235,16 @@ class Cells:
 
         values, sums, names = read(rows), {}, {}
         for j, horizon in enumerate(block.horizons):
-            given = {name: series[j] for name, series in values.items()} | {x: rows[f"{x}_{j}"] for x in per_horizon}
+            given = {name: series[j] for name, series in values.items()} | {
+                x: rows[f"{x}_{j}"] for x in per_horizon
+            }
             names = dict(terms(self.cell(rows, t=study.cohort.on_time_scale(horizon), **given)))
             sums |= {f"{name}_{j}": self._sum(rows, term) for name, term in names.items()}
         wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
         parallel = {name: [wide[f"{name}_{j}"] for j in range(len(block.horizons))] for name in names}
-        long = spread(wide, columns(wide, study.group_keys), {"horizon": block.horizons, **parallel}, study.dialect)
+        long = spread(
+            wide, columns(wide, study.group_keys), {"horizon": block.horizons, **parallel}, study.dialect
+        )
         return step("sums", long)
 
     @cached_property
@@ -233,18 +256,28 @@ class Cells:
             *study.stratum_keys, "time", "n_cases", "cases", "censored", others=counts.events - counts.cases
         )
         at = study.horizons.select(time="t").distinct()
-        found = incidence(step("life_table", tallies), at, study.group_keys, study.pooled_keys, study.dialect, with_error=False)
+        found = incidence(
+            step("life_table", tallies),
+            at,
+            study.group_keys,
+            study.pooled_keys,
+            study.dialect,
+            with_error=False,
+        )
         return found.select(*study.group_keys, t=found.time, marginal=found.estimate)
 
     def _with_marginal_model(self, rows: Table) -> Table:
         """Copy one model's cells, so that a subject's number is the same under the marginal model."""
         assert self.study.slots is not None
         slots = self.study.slots.table
-        copies = listed("is_copy", ibis.literal([False, True])).cross_join(slots.aggregate(copied=slots.model.min()))
+        copies = listed("is_copy", ibis.literal([False, True])).cross_join(
+            slots.aggregate(copied=slots.model.min())
+        )
         rows = step("models_cells", rows).cross_join(step("copies", copies))
         rows = rows.filter(~rows.is_copy | all_of(self._marginal_as_model, rows.model == rows.copied))
         rows = rows.mutate(
-            model=ibis.ifelse(rows.is_copy, MARGINAL_MODEL, rows.model), p=ibis.ifelse(rows.is_copy, rows.marginal, rows.p)
+            model=ibis.ifelse(rows.is_copy, MARGINAL_MODEL, rows.model),
+            p=ibis.ifelse(rows.is_copy, rows.marginal, rows.p),
         )
         return rows.drop("is_copy", "copied")
 

@@ -11,7 +11,7 @@ from survsql.engine.joins import join
 from survsql.engine.pairs import PairSums, count_pairs
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, branch, fork, step
-from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, is_finite, only_if, ratio
+from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, indicator, is_finite, only_if, ratio
 from survsql.estimators.cells import Cells
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.problems import Check, first_problem
@@ -20,7 +20,9 @@ from survsql.inputs.target import CASE, CENSORED, COMPETING
 ToRisk = Callable[[Value], Value]
 
 
-def concordance(cells: Cells, metric: str, *, has_competing: bool, with_errors: Flag, to_risk: ToRisk | None = None) -> Estimate:
+def concordance(
+    cells: Cells, metric: str, *, has_competing: bool, with_errors: Flag, to_risk: ToRisk | None = None
+) -> Estimate:
     """Pairs weigh 1 if `cells` has no weights, and otherwise the inverse of their chance of being seen."""
     study = cells.study
     rows, lanes = _entries(cells, to_risk, has_competing=has_competing)
@@ -34,14 +36,20 @@ def concordance(cells: Cells, metric: str, *, has_competing: bool, with_errors: 
 
     both_roles = cache(lambda: PairSums(rows, lanes, study.dialect, both_roles=True))
     pairs = branch(with_errors, lambda: both_roles().totals(), without_errors)
-    sums = step("pair_sums", aggregate(pairs, cells.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum()))
+    sums = step(
+        "pair_sums",
+        aggregate(pairs, cells.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum()),
+    )
     unseen = Check(
         ~is_finite(sums.total),
         "beyond_follow_up",
         "An event comes after the training rows' follow-up has ended. Give a tau of at most {end}.",
     )
     values = sums.select(
-        *cells.keys, "total", estimate=ratio(sums.concordant, sums.total).clip(0, 1), gap=first_problem([unseen], {})
+        *cells.keys,
+        "total",
+        estimate=ratio(sums.concordant, sums.total).clip(0, 1),
+        gap=first_problem([unseen], {}),
     )
     values = step("concordance", values.filter(values.total != 0))
 
@@ -67,7 +75,12 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
     subject = ["subject"] if "subject" in rows.columns else []
     strata = study.pooled_keys
     rows = rows.filter(rows.v > 0).select(
-        *cells.keys, *strata, *subject, "code", "v", "p",
+        *cells.keys,
+        *strata,
+        *subject,
+        "code",
+        "v",
+        "p",
         time=ibis.ifelse(rows.time <= rows.t, rows.time, INFINITY),
         is_case=(rows.code == CASE) & in_time,
         weight=own_weight,
@@ -75,10 +88,18 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
 
     def in_every_stratum() -> Table:
         curve = cells.curve
-        theirs = curve.select(*study.group_keys, "time", lane=curve.stratum_id, lane_weight=curve.event_weight)
+        theirs = curve.select(
+            *study.group_keys, "time", lane=curve.stratum_id, lane_weight=curve.event_weight
+        )
         # Only cases find rows of the other strata; the rest keep their own lane.
         keyed = rows.mutate(case_time=ibis.ifelse(rows.is_case, rows.time, -ONE))
-        met = join(keyed, theirs.rename(case_time="time"), [*study.group_keys, "case_time"], study.dialect, how="left")
+        met = join(
+            keyed,
+            theirs.rename(case_time="time"),
+            [*study.group_keys, "case_time"],
+            study.dialect,
+            how="left",
+        )
         met = met.mutate(lane=met.lane.coalesce(met.stratum_id), lane_weight=met.lane_weight.coalesce(ONE))
         return met.select(*rows.columns, "lane", "lane_weight", is_home=met.lane == met.stratum_id)
 
@@ -90,7 +111,7 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
     entry = {
         "lane": rows.lane,
         "position": rows.time,
-        "phase": (rows.code == CENSORED).cast("int8"),
+        "phase": indicator(rows.code == CENSORED),
         "as_first": only_if(rows.is_case, as_case * rows.lane_weight),
         "as_second": only_if(rows.is_home, rows.v),
     }
@@ -99,7 +120,7 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
         backwards = {
             "lane": ibis.literal(-1),
             "position": -rows.time,
-            "phase": is_competing.cast("int8"),
+            "phase": indicator(is_competing),
             "as_first": as_case,
             "as_second": only_if(is_competing, rows.v * rows.weight),
         }
@@ -108,4 +129,7 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
         rows = rows.filter(~rows.is_backwards | (rows.is_home & (rows.is_case | is_competing)))
         entry = {name: ibis.ifelse(rows.is_backwards, backwards[name], entry[name]) for name in entry}
     lanes = [*cells.keys, *(["lane"] if has_competing or cells.shares_case_times is not False else [])]
-    return step("pair_entries", rows.select(*cells.keys, *subject, score=to_risk(rows.p) if to_risk else rows.p, **entry)), lanes
+    return step(
+        "pair_entries",
+        rows.select(*cells.keys, *subject, score=to_risk(rows.p) if to_risk else rows.p, **entry),
+    ), lanes

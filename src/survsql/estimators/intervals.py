@@ -21,7 +21,11 @@ def with_intervals(rows: Table, conf_level: Number, scales: Mapping[Scale, Seque
     margin = rows.z * rows.std_error
     ends = {
         name: first_match(
-            [(len(scales) == 1 or rows.metric.isin(metrics), _end(scale, rows.estimate, signed)) for scale, metrics in scales.items()], null("float64")
+            [
+                (len(scales) == 1 or rows.metric.isin(metrics), _end(scale, rows.estimate, signed))
+                for scale, metrics in scales.items()
+            ],
+            null("float64"),
         )
         for name, signed in (("conf_low", -margin), ("conf_high", margin))
     }

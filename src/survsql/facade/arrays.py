@@ -28,7 +28,9 @@ def as_column(values: Any, argument: str) -> pa.Array | pa.ChunkedArray:
             raise InputError(f"{argument} must have shape (n,), but has shape {array.shape}.", "wrong_length")
         array = array.reshape(-1)
         native = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
-        return pa.array(array.astype(native, copy=False), from_pandas=array.dtype == object and np.ma.isMA(array) is False)
+        return pa.array(
+            array.astype(native, copy=False), from_pandas=array.dtype == object and np.ma.isMA(array) is False
+        )
     except (pa.ArrowException, ValueError, TypeError) as error:
         if isinstance(error, InputError):
             raise

@@ -79,7 +79,9 @@ class _Parser:
 
     def _fail(self, expected: str) -> NoReturn:
         found = self._tokens[0][1]
-        raise FormulaError(f"Expected {expected} in the formula, but found {repr(found) if found else 'its end'}. {_GRAMMAR}")
+        raise FormulaError(
+            f"Expected {expected} in the formula, but found {repr(found) if found else 'its end'}. {_GRAMMAR}"
+        )
 
     def accept(self, *texts: str) -> bool:
         """Take the next tokens if they are `texts`."""
@@ -122,7 +124,9 @@ class _Parser:
             labels = self._constants()
         self.expect(")")
         if len(labels) != len(levels) or len(set(levels)) < max(len(levels), 2):
-            raise FormulaError("factor needs two or more different levels, censored first, and a label for each.")
+            raise FormulaError(
+                "factor needs two or more different levels, censored first, and a label for each."
+            )
         return Term(column, "factor", levels, labels)
 
     def _constants(self) -> tuple[Constant, ...]:

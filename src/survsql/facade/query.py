@@ -50,8 +50,12 @@ class Query:
             return ONE if name is None else resolve(source, name, "weight")
 
         outcome = self.scored.outcome
-        times, statuses = (", ".join(names) for names in zip(*((t, s.column) for t, s in outcome.endpoints), strict=True))
-        is_weighted = self.scored.weight is not None or (self.train is not None and self.train.weight is not None)
+        times, statuses = (
+            ", ".join(names) for names in zip(*((t, s.column) for t, s in outcome.endpoints), strict=True)
+        )
+        is_weighted = self.scored.weight is not None or (
+            self.train is not None and self.train.weight is not None
+        )
         cohort = Cohort(
             table,
             time=Derived(times, lambda source: side(source).outcome.time(source)),

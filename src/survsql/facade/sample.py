@@ -43,7 +43,9 @@ class Sample:
         if isinstance(response, str):
             response = Outcome.from_formula(response)
         if not isinstance(response, Outcome):
-            raise InputError(f"The response must be a Surv, an Outcome or a formula, not {type(response).__name__}.")
+            raise InputError(
+                f"The response must be a Surv, an Outcome or a formula, not {type(response).__name__}."
+            )
         for name in response.column_names:
             self.add(name, "The response")
         return response
@@ -66,10 +68,15 @@ class Sample:
             self.note_order_of(value)
             column = as_column(value, argument)
             if len(column) != self.n_rows:
-                raise InputError(f"{argument} must have shape ({self.n_rows},), but has shape ({len(column)},).", "wrong_length")
+                raise InputError(
+                    f"{argument} must have shape ({self.n_rows},), but has shape ({len(column)},).",
+                    "wrong_length",
+                )
             return self._keep(argument, column)
         if self.source is None:
-            raise InputError(f"{argument} names the column {value!r}, so pass the table as {self._argument}=.")
+            raise InputError(
+                f"{argument} names the column {value!r}, so pass the table as {self._argument}=."
+            )
         name = column_named(value, self._available, argument, self._argument)
         self._named[name] = self._named.get(name, False) or not may_be_null
         return name
@@ -83,7 +90,11 @@ class Sample:
         self._indexes.append(pandas_index(array))
 
     def column(self, name: str) -> Any:
-        return self._arrays[name] if name in self._arrays else self._columns()[column_named(name, self.names, "status")]
+        return (
+            self._arrays[name]
+            if name in self._arrays
+            else self._columns()[column_named(name, self.names, "status")]
+        )
 
     def levels(self) -> list[Any]:
         """The status's declared levels, if it is categorical."""
@@ -110,7 +121,10 @@ class Sample:
         check_same_order(self._indexes)
         columns = self._columns() | self._arrays
         if len(lengths := {len(column) for column in columns.values()}) > 1:
-            raise InputError(f"The arrays and {self._argument} must have the same rows, but have {sorted(lengths)}.", "wrong_length")
+            raise InputError(
+                f"The arrays and {self._argument} must have the same rows, but have {sorted(lengths)}.",
+                "wrong_length",
+            )
         columns = {name: _decoded(column) for name, column in columns.items()}
         if self.drops_missing:
             columns = self._without_missing(columns)
@@ -127,7 +141,10 @@ class Sample:
         self.n_dropped = int(missing.sum())
         if not self.n_dropped:
             return columns
-        return {name: x[~missing] if isinstance(x, np.ndarray) else x.filter(~missing) for name, x in columns.items()}
+        return {
+            name: x[~missing] if isinstance(x, np.ndarray) else x.filter(~missing)
+            for name, x in columns.items()
+        }
 
     def _keep(self, name: str, column: Any) -> str:
         taken = {known.lower() for known in (*self._available, *self._arrays)}

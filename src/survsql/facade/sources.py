@@ -21,7 +21,9 @@ def as_source(data: Any, argument: str) -> Any:
         return pa.table(data)
     if library in ("pandas", "polars", "pyarrow", "duckdb") or isinstance(data, Table | Mapping):
         return data
-    raise InputError(f"{argument} must be a data frame, a DuckDB relation or an ibis table, not {type(data).__name__}.")
+    raise InputError(
+        f"{argument} must be a data frame, a DuckDB relation or an ibis table, not {type(data).__name__}."
+    )
 
 
 def is_lazy(source: Any) -> bool:
@@ -35,7 +37,13 @@ def is_relation(source: Any) -> bool:
 def column_names(source: Any) -> list[str]:
     if library_of(source) == "polars":
         return list(source.collect_schema().names())
-    names = source.column_names if isinstance(source, pa.Table) else source if isinstance(source, Mapping) else source.columns
+    names = (
+        source.column_names
+        if isinstance(source, pa.Table)
+        else source
+        if isinstance(source, Mapping)
+        else source.columns
+    )
     return [name for name in names if isinstance(name, str)]
 
 

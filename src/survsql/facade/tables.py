@@ -50,7 +50,16 @@ def compare(
 ) -> pa.Table:
     """Each model's metrics less those of `reference`, with intervals and p-values."""
     call = Call(surv, data, options, by=by)
-    return _of_models(call, "compare", models, times, cause=cause, reference=reference, conf_level=conf_level, survival=survival)
+    return _of_models(
+        call,
+        "compare",
+        models,
+        times,
+        cause=cause,
+        reference=reference,
+        conf_level=conf_level,
+        survival=survival,
+    )
 
 
 def compare_concordance(
@@ -68,7 +77,9 @@ def compare_concordance(
     """Each risk score's Uno's C, or Harrell's if not `ipcw`, less that of `reference`."""
     call, horizons = Call(surv, data, options, by=by), tau_of(tau)
     curves = by_model(call.sample, risks, horizons)
-    return call.table("compare_concordance", curves, horizons, reference=reference, ipcw=bool(ipcw), conf_level=conf_level)
+    return call.table(
+        "compare_concordance", curves, horizons, reference=reference, ipcw=bool(ipcw), conf_level=conf_level
+    )
 
 
 def calibration(
@@ -86,7 +97,16 @@ def calibration(
 ) -> pa.Table:
     """The mean prediction and the observed incidence in each quantile bin."""
     call = Call(surv, data, options, by=by)
-    return _of_models(call, "calibration", incidence_prob, times, cause=cause, bins=bins, conf_level=conf_level, survival=survival)
+    return _of_models(
+        call,
+        "calibration",
+        incidence_prob,
+        times,
+        cause=cause,
+        bins=bins,
+        conf_level=conf_level,
+        survival=survival,
+    )
 
 
 def threshold_metrics(
@@ -103,7 +123,15 @@ def threshold_metrics(
 ) -> pa.Table:
     """Sensitivity, specificity, predictive values and net benefit at each threshold."""
     call = Call(surv, data, options, by=by)
-    return _of_models(call, "threshold_metrics", incidence_prob, times, cause=cause, thresholds=thresholds, survival=survival)
+    return _of_models(
+        call,
+        "threshold_metrics",
+        incidence_prob,
+        times,
+        cause=cause,
+        thresholds=thresholds,
+        survival=survival,
+    )
 
 
 def aalen_johansen(
@@ -118,7 +146,9 @@ def aalen_johansen(
 ) -> pa.Table:
     """The observed cumulative incidence, at `times` or at every observed time."""
     horizons = None if times is None else times_of(times)
-    return Call(surv, data, options, by=by).table("aalen_johansen", None, horizons, cause=cause, conf_level=conf_level)
+    return Call(surv, data, options, by=by).table(
+        "aalen_johansen", None, horizons, cause=cause, conf_level=conf_level
+    )
 
 
 def censoring_curve(surv: Any, *, data: Any = None, by: Any = None, **options: Unpack[Options]) -> pa.Table:
@@ -127,7 +157,13 @@ def censoring_curve(surv: Any, *, data: Any = None, by: Any = None, **options: U
 
 
 def ipcw_weights(
-    surv: Any, times: Any, *, data: Any = None, by: Any = None, id: str | None = None, **options: Unpack[Options]
+    surv: Any,
+    times: Any,
+    *,
+    data: Any = None,
+    by: Any = None,
+    id: str | None = None,
+    **options: Unpack[Options],
 ) -> pa.Table:
     """Each subject's weight at each time. Unless `id` names a column, rows in memory are identified by position."""
     call = Call(surv, data, options, by=by)
@@ -138,6 +174,8 @@ def ipcw_weights(
     return call.table("ipcw_weights", None, times_of(times))
 
 
-def weight_summary(surv: Any, times: Any, *, data: Any = None, by: Any = None, **options: Unpack[Options]) -> pa.Table:
+def weight_summary(
+    surv: Any, times: Any, *, data: Any = None, by: Any = None, **options: Unpack[Options]
+) -> pa.Table:
     """How much follow-up there is at each time, and how uneven the weights are."""
     return Call(surv, data, options, by=by).table("weight_summary", None, times_of(times))

@@ -2,29 +2,31 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine import series
-from survsql.engine.dialects import Dialect
 from survsql.engine.series import Series
 from survsql.engine.steps import where
-from survsql.engine.values import ZERO, Flag, all_of, any_of, combine, double, doubles, is_expression, negate, text
+from survsql.engine.values import (
+    any_of,
+    combine,
+    double,
+    doubles,
+    text,
+)
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.columns import Column, resolve, resolve_number
 from survsql.inputs.curves import Curves
-from survsql.inputs.faults import Fault
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.labels import FixedLabels, Labels, Status, label_key
-from survsql.inputs.problems import Check
-
 from survsql.inputs.predictions import DEFAULT_MODEL, MARGINAL_MODEL, Block, Kind, Predictions, Screen, screen
 
 
@@ -45,9 +47,13 @@ def at_times(prediction: Any, horizons: Any, argument: str = "horizons") -> Any:
 def _only_at(curves: Curves, wanted: tuple[float, ...], argument: str) -> Curves:
     times = curves.fixed_times
     if times is None:
-        raise InputError(f"Long rows are scored at the horizons they have. Filter them, and leave {argument} out.")
+        raise InputError(
+            f"Long rows are scored at the horizons they have. Filter them, and leave {argument} out."
+        )
     if absent := [time for time in wanted if time not in times]:
-        raise InputError(f"{argument} has {absent[0]:g}, but the curves are at {list(times)}.", "invalid_horizon")
+        raise InputError(
+            f"{argument} has {absent[0]:g}, but the curves are at {list(times)}.", "invalid_horizon"
+        )
     positions = [times.index(time) for time in wanted]
     if curves.layout == "wide":
         return replace(curves, columns=tuple(curves.columns[j] for j in positions), times=wanted)
@@ -88,7 +94,9 @@ def bind_causes(cohort: Cohort, by_cause: Any) -> Predictions:
     else:
         if not isinstance(by_cause, Mapping):
             listed = list(by_cause) if isinstance(by_cause, list | tuple) else [by_cause]
-            by_cause = dict(zip(declared.labels if declared.count == len(listed) else count(1), listed, strict=False))
+            by_cause = dict(
+                zip(declared.labels if declared.count == len(listed) else count(1), listed, strict=False)
+            )
         labels = _in_class_order(list(by_cause), declared)
     names = [f"p{k}" for k in range(1, labels.count + 1)]
     if isinstance(by_cause, Curves):
@@ -98,7 +106,15 @@ def bind_causes(cohort: Cohort, by_cause: Any) -> Predictions:
         every = [_curves(by_cause[label]) for label in labels.labels]
         keyed = any(curves.needs_id for curves in every)
         blocks = [
-            replace(_block(cohort, _for_cause(cohort, curves, FixedLabels([label])), "p" if keyed else name, DEFAULT_MODEL), cause=ibis.literal(k))
+            replace(
+                _block(
+                    cohort,
+                    _for_cause(cohort, curves, FixedLabels([label])),
+                    "p" if keyed else name,
+                    DEFAULT_MODEL,
+                ),
+                cause=ibis.literal(k),
+            )
             for k, (name, label, curves) in enumerate(zip(names, labels.labels, every, strict=True), 1)
         ]
     models = None if any(curves.model is not None for curves in every) else [DEFAULT_MODEL]
@@ -144,8 +160,12 @@ def _assemble(
 ) -> Predictions:
     known = {curves.fixed_times for curves in every} - {None}
     keyed = any(curves.needs_id for curves in every)
-    if len({frozenset(times or ()) for times in known}) > 1 or (len(known) > 1 and blocks[0].cause is not None):
-        raise InputError(f"All curves must have the same horizons, but they have {' and '.join(map(str, known))}.")
+    if len({frozenset(times or ()) for times in known}) > 1 or (
+        len(known) > 1 and blocks[0].cause is not None
+    ):
+        raise InputError(
+            f"All curves must have the same horizons, but they have {' and '.join(map(str, known))}."
+        )
     if keyed and cohort.id is None:
         raise InputError("These predictions are matched to outcomes by subject, so the Cohort needs `id`.")
     first = every[0]
@@ -231,5 +251,3 @@ def _array(table: Table, column: Column, place: str) -> Value:
     if not (array.type().is_array() and array.type().value_type.is_numeric()):
         raise InputError(f"Curves.array needs a list of numbers, but {array.get_name()} is {array.type()}.")
     return array.cast("array<float64>")
-
-

@@ -12,7 +12,7 @@ from ibis.common.deferred import Deferred
 from ibis.common.exceptions import IbisError
 from ibis.expr.types import Value
 
-from survsql.engine.values import double
+from survsql.engine.values import double, indicator
 from survsql.errors import InputError, NotNumericError
 
 
@@ -101,7 +101,7 @@ def resolve_number(table: Table, column: Column, role: str, place: str = "the ta
     value = resolve(table, column, role, place)
     dtype = value.type()
     if dtype.is_boolean():
-        value = value.cast("int32")
+        value = indicator(value)
     elif not (dtype.is_numeric() or dtype.is_null()):
         hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
         raise NotNumericError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value)

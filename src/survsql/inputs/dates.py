@@ -16,7 +16,13 @@ DAYS_PER_UNIT = {"day": 1.0, "week": 7.0, "month": 30.4375, "year": 365.25}
 
 
 def follow_up(
-    start: Column, stop: Column, status: Column, *, as_of: datetime.date | Column, censored: Any = None, unit: str = "day"
+    start: Column,
+    stop: Column,
+    status: Column,
+    *,
+    as_of: datetime.date | Column,
+    censored: Any = None,
+    unit: str = "day",
 ) -> dict[str, Any]:
     """The `time`, `status` and `censored` of a `Cohort`, from dates: `Cohort(table, **follow_up(...))`.
 
@@ -28,11 +34,15 @@ def follow_up(
         raise InputError(f"unit must be one of {', '.join(DAYS_PER_UNIT)}, not {unit!r}.")
 
     def time(table: Table) -> Value:
-        return time_observed(_date(table, start, "start"), _date(table, stop, "stop"), _as_of(table, as_of), days)
+        return time_observed(
+            _date(table, start, "start"), _date(table, stop, "stop"), _as_of(table, as_of), days
+        )
 
     def status_seen(table: Table) -> Value:
         final = resolve(table, status, "status")
-        return status_observed(_date(table, stop, "stop"), _as_of(table, as_of), final, _like(final, censored))
+        return status_observed(
+            _date(table, stop, "stop"), _as_of(table, as_of), final, _like(final, censored)
+        )
 
     return {
         "time": Derived(f"The time from {describe(start)} to {describe(stop)}", time),
@@ -54,11 +64,15 @@ def _like(status: Value, censored: Any) -> Value:
     """The censored label, in the type of the status column."""
     if status.type().is_string():
         if censored is None:
-            raise InputError(f"{status.get_name()} is text, so say which label means censored.", "censored_not_given")
+            raise InputError(
+                f"{status.get_name()} is text, so say which label means censored.", "censored_not_given"
+            )
         return ibis.literal(str(censored))
     code = label_key(0 if censored is None else censored)
     if isinstance(code, str):
-        raise InputError(f"censored is {censored!r}, but {status.get_name()} is {status.type()}.", "unknown_label")
+        raise InputError(
+            f"censored is {censored!r}, but {status.get_name()} is {status.type()}.", "unknown_label"
+        )
     return ibis.literal(bool(code) if status.type().is_boolean() else int(code))
 
 
@@ -74,7 +88,9 @@ def _as_of(table: Table, as_of: Any) -> Value:
         try:
             as_of = datetime.date.fromisoformat(as_of)
         except ValueError:
-            raise InputError(f"as_of must be a date such as 2025-12-31, or a column, not {as_of!r}.") from None
+            raise InputError(
+                f"as_of must be a date such as 2025-12-31, or a column, not {as_of!r}."
+            ) from None
     if isinstance(as_of, datetime.date):
         return ibis.literal(as_of.isoformat()[:10]).cast("date")
     return _date(table, as_of, "as_of")

@@ -96,7 +96,9 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             "or pool them on purpose with a status such as `status > 0`.",
         ),
         Check(
-            all_of(target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)),
+            all_of(
+                target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)
+            ),
             "cause_without_prediction",
             "There are curves for {cause} only, but every cause needs one. {status} has: {labels}.",
         ),

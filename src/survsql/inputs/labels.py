@@ -10,7 +10,17 @@ import ibis
 from ibis import Table
 from ibis.expr.types import BooleanValue, Value
 
-from survsql.engine.values import Flag, Number, Text, double, first_match, is_missing, null, whole_or_decimal_text
+from survsql.engine.values import (
+    Flag,
+    Number,
+    Text,
+    double,
+    first_match,
+    indicator,
+    is_missing,
+    null,
+    whole_or_decimal_text,
+)
 from survsql.errors import InputError
 
 MOST_CAUSES = 100
@@ -27,7 +37,7 @@ class Status:
     def of(cls, column: Value, name: str) -> "Status":
         dtype = column.type()
         if dtype.is_boolean():
-            return cls(double(column.cast("int32")), None)
+            return cls(double(indicator(column)), None)
         if dtype.is_numeric() or dtype.is_null():
             return cls(double(column), None)
         if dtype.is_string() or dtype.is_unknown():
@@ -40,7 +50,9 @@ class Status:
 
     @classmethod
     def in_table(cls, table: Table) -> "Status":
-        return cls(*(table[name] if name in table.columns else None for name in ("status_number", "status_word")))
+        return cls(
+            *(table[name] if name in table.columns else None for name in ("status_number", "status_word"))
+        )
 
     @property
     def is_missing(self) -> BooleanValue:
@@ -109,7 +121,9 @@ class FixedLabels(Labels):
 
     def __init__(self, labels: Sequence[Any] = (), option: str = "causes") -> None:
         if len(labels) > MOST_CAUSES:
-            raise InputError(f"{option} has {len(labels)} labels; the limit is {MOST_CAUSES}.", "too_many_causes")
+            raise InputError(
+                f"{option} has {len(labels)} labels; the limit is {MOST_CAUSES}.", "too_many_causes"
+            )
         self.labels = tuple(labels)
         self.keys = [label_key(label) for label in labels]
         if len(set(self.keys)) < len(self.keys):

@@ -36,7 +36,11 @@ class Matching:
         named = rows.filter(rows.model.notnull(), rows.horizon.notnull())
         seen = step("slots_seen", named.select("model", "horizon").distinct())
         names = self._predictions.model_names
-        models = ibis.literal(names).unnest().name("model").as_table() if names else seen.select("model").distinct()
+        models = (
+            ibis.literal(names).unnest().name("model").as_table()
+            if names
+            else seen.select("model").distinct()
+        )
         return step("all_slots", models.cross_join(seen.select("horizon").distinct()))
 
     @cached_property
@@ -105,7 +109,11 @@ class Matching:
         source = self._cohort.scored
         parallel: dict[str, Series] = {"horizon": block.horizons, "p": block.values["p"]}
         cause = ibis.literal(1) if block.cause is None else block.cause
-        columns = {**dict(zip(self._within, source.by, strict=False)), "id": block.id, "cause": cause.cast("int8")}
+        columns = {
+            **dict(zip(self._within, source.by, strict=False)),
+            "id": block.id,
+            "cause": cause.cast("int8"),
+        }
         faults = self._predictions.faults(block.screen, self._cohort.drop_missing)
         if block.cause is not None:
             faults[Fault.UNKNOWN_CAUSE] = cause == 0
@@ -113,6 +121,8 @@ class Matching:
             parallel["model"] = block.models
         else:
             columns["model"] = block.models
-            faults[Fault.MISSING_PREDICTION] = any_of(faults[Fault.MISSING_PREDICTION], columns["model"].isnull())
+            faults[Fault.MISSING_PREDICTION] = any_of(
+                faults[Fault.MISSING_PREDICTION], columns["model"].isnull()
+            )
         rows = where(block.table, source.has_id)
         return spread(rows, {**columns, "row_fault": first_fault(faults)}, parallel, self._dialect)

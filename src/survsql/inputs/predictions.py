@@ -1,27 +1,18 @@
 """Predictions of any layout, as series on the rows of a table."""
 
-import math
-import operator
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine import series
 from survsql.engine.dialects import Dialect
 from survsql.engine.series import Series
-from survsql.engine.steps import where
-from survsql.engine.values import ZERO, Flag, all_of, any_of, combine, double, doubles, is_expression, negate, text
-from survsql.errors import InputError
-from survsql.inputs.cohort import Cohort, checked_cohort
-from survsql.inputs.columns import Column, resolve, resolve_number
-from survsql.inputs.curves import Curves
+from survsql.engine.values import ZERO, Flag, all_of, any_of, double, negate
 from survsql.inputs.faults import Fault
-from survsql.inputs.horizons import checked_horizons
-from survsql.inputs.labels import NO_LABELS, Labels, Status
+from survsql.inputs.labels import NO_LABELS, Labels
 from survsql.inputs.problems import Check
 
 DEFAULT_MODEL = "model"
@@ -124,4 +115,6 @@ def screen(values: Series, times: tuple[float, ...] | None, dialect: Dialect) ->
         values = list({value.op(): value for value in values}.values())
     else:
         wrong_length = (values.length() != len(times or ())).coalesce(False)
-    return Screen(series.has_missing(values, dialect), series.lowest(values), series.highest(values), wrong_length, rise)
+    return Screen(
+        series.has_missing(values, dialect), series.lowest(values), series.highest(values), wrong_length, rise
+    )

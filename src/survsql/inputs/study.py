@@ -10,7 +10,17 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, branch, stack, step, where
-from survsql.engine.values import INFINITY, ZERO, Flag, all_of, first_match, is_between, negate, only_if
+from survsql.engine.values import (
+    INFINITY,
+    ZERO,
+    Flag,
+    all_of,
+    first_match,
+    indicator,
+    is_between,
+    negate,
+    only_if,
+)
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.faults import LAST_DROPPABLE
@@ -70,7 +80,9 @@ class Study:
 
     def require_level(self, conf_level: Any) -> None:
         if conf_level is not None:
-            self.require(is_between(conf_level, 0, 1, ends=False), "conf_level must be between 0 and 1, as 0.95 is.")
+            self.require(
+                is_between(conf_level, 0, 1, ends=False), "conf_level must be between 0 and 1, as 0.95 is."
+            )
 
     @cached_property
     def statuses(self) -> Table:
@@ -92,10 +104,14 @@ class Study:
         assert self.predictions is not None and self.predictions.beside is not None
         source = self.cohort.scored
         faults = self.predictions.faults(self.predictions.beside.screen, self.cohort.drop_missing)
-        columns = self.subjects.columns(source, {fault: all_of(screened, found) for fault, found in faults.items()})
+        columns = self.subjects.columns(
+            source, {fault: all_of(screened, found) for fault, found in faults.items()}
+        )
         columns |= carried
         if source.has_id is True:
-            return self.subjects.by_id(source, columns, merge=False, within=self.subjects.by_keys).select(*columns)
+            return self.subjects.by_id(source, columns, merge=False, within=self.subjects.by_keys).select(
+                *columns
+            )
         return where(source.table, negate(source.has_id)).select(**columns)
 
     def valid(self, subjects: Table, *stratum_columns: str) -> Table:
@@ -135,7 +151,9 @@ class Study:
         def end(prefix: str) -> Value:
             censored, events = counts[f"{prefix}censored"], counts[f"{prefix}events"]
             last_censored = counts.time.max(where=censored > 0)
-            return ibis.ifelse(last_censored == counts.time.max(where=censored + events > 0), last_censored, INFINITY)
+            return ibis.ifelse(
+                last_censored == counts.time.max(where=censored + events > 0), last_censored, INFINITY
+            )
 
         faulty_rows = ibis.greatest(counts.n, counts.fit_n)
         strata = aggregate(
@@ -166,7 +184,9 @@ class Study:
         is_scored = strata.total > 0
         lacks_train = is_scored & (strata.fit_total == 0)
         if self.cohort.scored.strata:
-            sums = {name: strata[name].sum() for name in ("n_given", "n", "n_dropped", "fit_n", "total", "rise")}
+            sums = {
+                name: strata[name].sum() for name in ("n_given", "n", "n_dropped", "fit_n", "total", "rise")
+            }
             groups = aggregate(
                 strata,
                 self.group_keys + self.subjects.by_keys,
@@ -188,7 +208,9 @@ class Study:
         counts = self.counts
         cases = counts.filter(counts.n_cases > 0).cross_join(self.horizons)
         cases = cases.filter(cases.time <= cases.t)
-        return step("cases", aggregate(cases, [*self.subjects.by_keys, "horizon"], n_events=cases.n_cases.sum()))
+        return step(
+            "cases", aggregate(cases, [*self.subjects.by_keys, "horizon"], n_events=cases.n_cases.sum())
+        )
 
     @property
     def pooled_keys(self) -> list[str]:
@@ -200,7 +222,9 @@ class Study:
         if predictions is None:
             rows = self.subjects.outcomes(self.cohort.scored, rise=ZERO)
         else:
-            parts = [] if predictions.beside is None else [self.beside({"rise": predictions.beside.screen.rise})]
+            parts = (
+                [] if predictions.beside is None else [self.beside({"rise": predictions.beside.screen.rise})]
+            )
             rows = stack(parts + ([] if self.matching is None else [self.matching.subjects.drop("id")]))
         if self.cohort.drop_missing is False:
             return rows
@@ -215,7 +239,7 @@ class Study:
         keys |= {key: first_match([(ok, rows[key])], None) for key in (*self.subjects.strata_keys, "time")}
         return rows.aggregate(
             by=[value.name(key) for key, value in keys.items()] + [rows.fault],
-            n_cases=all_of(is_scored, rows.code > CENSORED).cast("int8").sum(),
+            n_cases=indicator(all_of(is_scored, rows.code > CENSORED)).sum(),
             rise=rows.rise.sum(),
             cases=only_if(all_of(is_scored, rows.code > CENSORED), rows.v).sum(),
             **self._tallies(rows, "", is_scored),
@@ -223,7 +247,7 @@ class Study:
         )
 
     def _tallies(self, rows: Table, prefix: str, counted: Flag) -> dict[str, Value]:
-        sums = {"n": rows.count() if isinstance(counted, bool) else counted.cast("int8").sum()}
+        sums = {"n": rows.count() if isinstance(counted, bool) else indicator(counted).sum()}
         for name, left_so in (("events", rows.code != CENSORED), ("censored", rows.code == CENSORED)):
             sums[name] = only_if(all_of(counted, left_so), rows.v).sum()
             if self._needs_squares:

@@ -4,8 +4,7 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.dialects import runs_elsewhere
-from survsql.engine.values import INFINITY, Text, all_of, is_expression, whole_or_decimal_text
+from survsql.engine.values import INFINITY, Text, all_of, is_expression, runs_elsewhere, whole_or_decimal_text
 from survsql.inputs.faults import Fault
 from survsql.inputs.label_checks import label_checks
 from survsql.inputs.problems import Check, first_problem, spell
@@ -18,7 +17,9 @@ _MOST_LABEL_CHARACTERS = 300
 def names_in_messages(study: Study, rows: Table) -> dict[str, Text]:
     """What the braces in a message stand for. Users' own text is filled in last."""
     count = rows.first_fault % FAULT_UNIT
-    unit = ibis.ifelse(count == 1, " row", " rows") + ibis.ifelse(rows.first_fault > IN_TRAIN * FAULT_UNIT, " of train", "")
+    unit = ibis.ifelse(count == 1, " row", " rows") + ibis.ifelse(
+        rows.first_fault > IN_TRAIN * FAULT_UNIT, " of train", ""
+    )
     names: dict[str, Text] = {"rows": count.cast("string") + unit, "end": whole_or_decimal_text(rows.end)}
     if "n_unmatched" in rows.columns:
         names["unmatched"] = rows.n_unmatched.cast("string")
@@ -42,13 +43,19 @@ def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:
         *study.argument_checks,
         *(slot_checks(rows) if "n_lists" in rows.columns else ()),
         *(Check(~rows[row.columns[0]], "invalid_argument", message) for row, message in study.table_checks),
-        Check(rows.n_given.isnull(), "no_rows", "There are no rows to score. Check the tables and their filters."),
+        Check(
+            rows.n_given.isnull(),
+            "no_rows",
+            "There are no rows to score. Check the tables and their filters.",
+        ),
         *first,
     ]
     if "n_unmatched" in rows.columns:
         message = "{unmatched} of the predictions' ids ({id}) have no outcome. Filter the predictions to the cohort."
         later.append(Check(rows.n_unmatched > 0, "unmatched_id", message))
-    later.append(Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped."))
+    later.append(
+        Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped.")
+    )
 
     messages = ibis.literal([spell(fault.code, fault.message, names) for fault in Fault])
     fault = messages[((rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN - 1).cast("int32")]

@@ -68,7 +68,10 @@ def report(
         **shown,
         **{key: _key(study, rows, key) for key in keys},
         **unless(problem, measured),
-        **{name: rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0).cast("int64") for name in counts},
+        **{
+            name: rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0).cast("int64")
+            for name in counts
+        },
         problem_code=code,
         problem=message,
         warning=first_match([(problem.isnull(), _warning(study, rows))], None),
@@ -92,7 +95,9 @@ def _check_names(study: Study, result_columns: Sequence[str], with_strata: bool)
         study.names["clash"] = clash
 
 
-def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], counts: Sequence[str]) -> Table:
+def _grid(
+    study: Study, values: Table, slots: Table | None, on: Sequence[str], counts: Sequence[str]
+) -> Table:
     """Left joins all the way, so that no group or slot vanishes, and an empty table still gets its one row."""
     dialect, groups = study.dialect, study.groups
     rows = groups.select(*study.group_keys, *study.subjects.by_keys, *_GROUP_COLUMNS)
@@ -100,7 +105,9 @@ def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], c
         rows = rows.cross_join(slots)
     rows = join(rows, values, [*study.group_keys, *on], dialect, how="left")
     if "n_events" in counts and "own_n_events" not in values.columns:
-        rows = join(rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys)
+        rows = join(
+            rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys
+        )
 
     whole_table = summarise(study.statuses, study.target)
     summaries = [study.slots and study.slots.summary, study.matching and study.matching.unmatched()]
@@ -114,7 +121,9 @@ def _key(study: Study, rows: Table, key: str) -> Value:
     if key == "cause" and key not in rows.columns:
         target = study.target
         unnamed = choose(target.is_pooled, text("any"), rows.only_cause.coalesce("1"))
-        return choose(all_of(target.causes.given, negate(target.is_pooled)), text(target.causes.shown), unnamed)
+        return choose(
+            all_of(target.causes.given, negate(target.is_pooled)), text(target.causes.shown), unnamed
+        )
     if key == "horizon":
         has_none = any_of(rows.horizon == INFINITY, "spans_horizons" in rows.columns and rows.spans_horizons)
         return ibis.ifelse(has_none, null("float64"), rows.horizon)

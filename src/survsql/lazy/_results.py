@@ -39,7 +39,9 @@ def metric_rows(
     values = step("estimates", stack([_values(cells, estimate, estimates) for estimate in estimates]))
 
     def with_errors() -> Table:
-        rows = join(values, standard_errors(cells, estimates), [*cells.keys, "metric"], study.dialect, how="left")
+        rows = join(
+            values, standard_errors(cells, estimates), [*cells.keys, "metric"], study.dialect, how="left"
+        )
         return with_intervals(rows, conf_level, _scales(estimates))
 
     values = branch(is_given(conf_level), with_errors, lambda: without_intervals(values))
@@ -67,7 +69,9 @@ def _values(cells: Cells, estimate: Estimate, together: Sequence[Estimate]) -> T
     values = estimate.values.mutate(metric=ibis.literal(estimate.metric))
     if len(together) == 1:
         return values
-    return values.select(*cells.keys, "metric", "estimate", gap=values.gap if "gap" in values.columns else null("string"))
+    return values.select(
+        *cells.keys, "metric", "estimate", gap=values.gap if "gap" in values.columns else null("string")
+    )
 
 
 def _slots(cells: Cells, estimate: Estimate, *, may_omit: bool) -> Table:
@@ -75,7 +79,8 @@ def _slots(cells: Cells, estimate: Estimate, *, may_omit: bool) -> Table:
     if estimate.spans_horizons and may_omit:
         slots = slots.filter(slots.n_spanned > 1)
     return slots.drop("n_spanned").mutate(
-        spans_horizons=estimate.spans_horizons, when_absent=ibis.literal(estimate.when_absent or _NOTHING_TO_SCORE)
+        spans_horizons=estimate.spans_horizons,
+        when_absent=ibis.literal(estimate.when_absent or _NOTHING_TO_SCORE),
     )
 
 

@@ -4,16 +4,22 @@ from typing import Any
 
 from survsql.engine.values import all_of, any_of, negate
 from survsql.errors import InputError
+from survsql.inputs.binding import at_times, bind_models
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.labels import NO_LABELS, one_label
-from survsql.inputs.binding import at_times, bind_models
 from survsql.inputs.predictions import Kind
 from survsql.inputs.study import Study
 from survsql.inputs.target import ONE_EVENT, Target
 
 
 def curves_study(
-    cohort: Cohort, curves: Any, cause: Any, conf_level: Any = None, *, kind: Kind = "probability", uses_train: bool = True
+    cohort: Cohort,
+    curves: Any,
+    cause: Any,
+    conf_level: Any = None,
+    *,
+    kind: Kind = "probability",
+    uses_train: bool = True,
 ) -> Study:
     """Predictions for one cause. Survival curves are about any event, so they fit a named cause only if it is alone."""
     label = one_label(cause, "cause")
@@ -43,6 +49,8 @@ def survival_study(cohort: Cohort, curves: Any, conf_level: Any) -> Study:
 
 def one_event_study(cohort: Cohort, prediction: Any, tau: Any, conf_level: Any, kind: Kind) -> Study:
     predictions = bind_models(cohort, at_times(prediction, tau, "tau"), kind, NO_LABELS)
-    study = Study(cohort, ONE_EVENT, predictions, needs_squares=conf_level is not None and kind == "mean_time")
+    study = Study(
+        cohort, ONE_EVENT, predictions, needs_squares=conf_level is not None and kind == "mean_time"
+    )
     study.require_level(conf_level)
     return study

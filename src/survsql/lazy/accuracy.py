@@ -14,9 +14,9 @@ from survsql.engine.values import ONE, Flag, all_of, first_match, negate, null, 
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
+from survsql.inputs.binding import bind_causes
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.curves import Curves
-from survsql.inputs.binding import bind_causes
 from survsql.inputs.study import Study
 from survsql.inputs.target import CENSORED, Target
 from survsql.lazy._results import metric_table

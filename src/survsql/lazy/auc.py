@@ -55,19 +55,31 @@ def auc(cells: Cells, *, with_errors: bool) -> Estimate:
     beaten = ranked.control_below + ranked.control_tied / 2
 
     sums = aggregate(
-        ranked, cells.keys, wins=(ranked.case * beaten).sum(), cases=ranked.case.sum(), controls=ranked.control.sum()
+        ranked,
+        cells.keys,
+        wins=(ranked.case * beaten).sum(),
+        cases=ranked.case.sum(),
+        controls=ranked.control.sum(),
     )
     sums = step("auc", sums.mutate(estimate=ratio(sums.wins, sums.cases * sums.controls).clip(0, 1)))
     gaps = [
-        Check(sums.cases == 0, "no_cases", "No row has the event by this horizon. Use a later one, or larger groups."),
-        Check(sums.controls == 0, "no_controls", "Every row has the event by this horizon. Use an earlier one."),
+        Check(
+            sums.cases == 0,
+            "no_cases",
+            "No row has the event by this horizon. Use a later one, or larger groups.",
+        ),
+        Check(
+            sums.controls == 0, "no_controls", "Every row has the event by this horizon. Use an earlier one."
+        ),
     ]
 
     def influence() -> Table:
         rows = study.with_totals(join(ranked, sums, cells.keys, study.dialect), "total")
         beaten = rows.control_below + rows.control_tied / 2
         beaten_by = rows.cases - rows.case_below - rows.case_tied / 2
-        excess = rows.case * (beaten - rows.estimate * rows.controls) + rows.control * (beaten_by - rows.estimate * rows.cases)
+        excess = rows.case * (beaten - rows.estimate * rows.controls) + rows.control * (
+            beaten_by - rows.estimate * rows.cases
+        )
         return rows.mutate(r=ratio(rows.total * excess, rows.v * rows.cases * rows.controls))
 
     values = sums.select(*cells.keys, "estimate", gap=first_problem(gaps, {}))

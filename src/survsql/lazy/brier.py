@@ -6,7 +6,7 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.steps import step
-from survsql.engine.values import ratio, square
+from survsql.engine.values import indicator, ratio, square
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
@@ -17,7 +17,9 @@ from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study, survival_study
 
 
-def brier_score_incidence(cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None) -> Table:
+def brier_score_incidence(
+    cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None
+) -> Table:
     """How far is the predicted incidence of `cause` from what happened, at each horizon? Lower is better.
 
     The mean of w (1[T <= t, cause] - F(t))^2, where w is the inverse probability of censoring weight. It assumes
@@ -38,7 +40,7 @@ def _table(study: Study, metric: str, conf_level: float | None) -> Table:
 
 
 def weighted_loss(cells: Cells, cell: Cell, prediction: Value) -> Value:
-    return cell.weight * square(cell.is_case.cast("int32") - prediction, cells.study.dialect)
+    return cell.weight * square(indicator(cell.is_case) - prediction, cells.study.dialect)
 
 
 def brier(cells: Cells, metric: str) -> Estimate:

@@ -7,7 +7,18 @@ from ibis import Table
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, branch, step
-from survsql.engine.values import INFINITY, ONE, double, first_match, is_between, is_count, is_expression, is_given, null, ratio
+from survsql.engine.values import (
+    INFINITY,
+    ONE,
+    double,
+    first_match,
+    is_between,
+    is_count,
+    is_expression,
+    is_given,
+    null,
+    ratio,
+)
 from survsql.engine.windows import rank_sums
 from survsql.estimators.aalen_johansen import incidence, tally
 from survsql.estimators.cells import Cells
@@ -23,7 +34,9 @@ MOST_BINS = 1000
 _ALL_BINS = 0
 _KEYS = ("model", "cause", "horizon", "bin")
 _OVERALL = ("observed_to_expected", "observed_to_expected_low", "observed_to_expected_high")
-_ENDS_EARLY = "This bin's follow-up ends before the horizon, so its last incidence is carried forward and may be low."
+_ENDS_EARLY = (
+    "This bin's follow-up ends before the horizon, so its last incidence is carried forward and may be low."
+)
 
 
 def calibration(
@@ -51,12 +64,20 @@ def calibration(
         return with_intervals(found, conf_level, {"logit": ()}) if with_error else without_intervals(found)
 
     found = branch(is_given(conf_level), lambda: observed(True), lambda: observed(False))
-    values = step("calibration", join(step("bin_means", means), found.drop("time"), keys, study.dialect, how="left"))
+    values = step(
+        "calibration", join(step("bin_means", means), found.drop("time"), keys, study.dialect, how="left")
+    )
 
     def overall(column: str) -> Any:
-        return ratio(values[column], values.predicted).max(where=values.bin == _ALL_BINS).over(group_by=cells.keys)
+        return (
+            ratio(values[column], values.predicted)
+            .max(where=values.bin == _ALL_BINS)
+            .over(group_by=cells.keys)
+        )
 
-    empty = Check(values.estimate.isnull(), "no_weight", "Every row of this bin has weight 0. Use fewer bins.")
+    empty = Check(
+        values.estimate.isnull(), "no_weight", "Every row of this bin has weight 0. Use fewer bins."
+    )
     values = values.mutate(
         **dict(zip(_OVERALL, map(overall, ("estimate", "conf_low", "conf_high")), strict=True)),
         own_n_events=values.n_events,
@@ -80,7 +101,9 @@ def _binned(cells: Cells, bins: int) -> Table:
     study = cells.study
     rows = rank_sums(cells.table.mutate(one=ONE), study.dialect, partition=cells.keys, by="p", of=["one"])
     rows = study.with_totals(step("ranked_predictions", rows), "n")
-    quantile = ibis.greatest(1, ratio(double(bins) * rows.one_below, rows.n - 1).ceil().coalesce(1)).cast("int64")
+    quantile = ibis.greatest(1, ratio(double(bins) * rows.one_below, rows.n - 1).ceil().coalesce(1)).cast(
+        "int64"
+    )
     rows = rows.select(
         *cells.keys,
         *study.pooled_keys,

@@ -33,7 +33,15 @@ def censoring_curve(cohort: Cohort) -> Table:
         "estimate": curve.g_at,
     }
     values = curve.select(*study.group_keys, *study.subjects.strata_keys, "time", **measured)
-    rows = report(study, values, slots=None, keys=["time"], measured=list(measured), counts=_ROW_COUNTS, with_strata=True)
+    rows = report(
+        study,
+        values,
+        slots=None,
+        keys=["time"],
+        measured=list(measured),
+        counts=_ROW_COUNTS,
+        with_strata=True,
+    )
     return in_order(cohort, rows, ["time"], with_strata=True)
 
 
@@ -49,7 +57,12 @@ def ipcw_weights(cohort: Cohort, horizons: Sequence[float]) -> Table:
     rows = cells.of_outcomes(study.subjects.outcomes(source, **own))
     keys = [*own.keys() - {"status"}, "time", "status"]
     values = rows.select(
-        *study.group_keys, *study.subjects.strata_keys, "horizon", *keys, sampling_weight=rows.v, weight=cells.cell(rows).weight
+        *study.group_keys,
+        *study.subjects.strata_keys,
+        "horizon",
+        *keys,
+        sampling_weight=rows.v,
+        weight=cells.cell(rows).weight,
     )
     result = report(
         study,

@@ -6,7 +6,7 @@ from typing import Any
 from ibis import Table
 
 from survsql.engine.steps import branch, step
-from survsql.engine.values import Text, all_of, any_of, is_expression, is_given, text
+from survsql.engine.values import Text, all_of, any_of, is_expression, text
 from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
@@ -62,11 +62,17 @@ def compare_concordance(
         cells, estimate = pair_estimate(study, rule if weighted else None, metric, conf_level)
         return _differences(cells, [estimate], name, conf_level)
 
-    return in_order(cohort, branch(ipcw, lambda: rows("concordance_index_ipcw", True), lambda: rows("concordance_index", False)), KEYS)
+    return in_order(
+        cohort,
+        branch(ipcw, lambda: rows("concordance_index_ipcw", True), lambda: rows("concordance_index", False)),
+        KEYS,
+    )
 
 
 def _differences(cells: Cells, estimates: Sequence[Estimate], reference: Text, conf_level: Any) -> Table:
-    rows = metric_rows(cells, [difference(cells, each, reference) for each in estimates], conf_level, reference=reference)
+    rows = metric_rows(
+        cells, [difference(cells, each, reference) for each in estimates], conf_level, reference=reference
+    )
     return rows.mutate(reference=text(reference)).relocate("reference", before="p_value")
 
 
@@ -75,7 +81,9 @@ def _checked_reference(study: Study, reference: Any, *, has_marginal: bool) -> T
     names, slots = study.predictions.model_names, study.slots.table
     name = reference if is_expression(reference) else str(reference)
     is_marginal = all_of(has_marginal, name == MARGINAL_MODEL)
-    message = "reference must name one of two or more models" + (f", or be {MARGINAL_MODEL!r}" if has_marginal else "")
+    message = "reference must name one of two or more models" + (
+        f", or be {MARGINAL_MODEL!r}" if has_marginal else ""
+    )
     if names is None:
         found = slots.aggregate(n_its=slots.count(where=slots.model == text(name)), n_slots=slots.count())
         study.require_of(

@@ -24,7 +24,9 @@ def integrated_brier_score_incidence(
     cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
     """The trapezoid of `brier_score_incidence` over the horizons, divided by their span. Lower is better."""
-    return _table(curves_study(cohort, curves, cause, conf_level), "integrated_brier_score_incidence", conf_level)
+    return _table(
+        curves_study(cohort, curves, cause, conf_level), "integrated_brier_score_incidence", conf_level
+    )
 
 
 def integrated_brier_score(cohort: Cohort, curves: Curves, *, conf_level: float | None = None) -> Table:
@@ -33,7 +35,9 @@ def integrated_brier_score(cohort: Cohort, curves: Curves, *, conf_level: float 
 
 
 def _table(study: Study, metric: str, conf_level: float | None) -> Table:
-    study.require(study.predictions is not None and study.predictions.horizon_count != 1, _NEEDS_TWO, "invalid_horizon")
+    study.require(
+        study.predictions is not None and study.predictions.horizon_count != 1, _NEEDS_TWO, "invalid_horizon"
+    )
     cells = Cells(study, rule_for(study, "brier"), numbered=is_given(conf_level))
     return metric_table(cells, integrated(cells, brier(cells, metric), metric), conf_level)
 
@@ -43,11 +47,15 @@ def integrated(cells: Cells, pointwise: Estimate, metric: str) -> Estimate:
     at = horizons.horizon
     width = at.lead().over(order_by=at).coalesce(at) - at.lag().over(order_by=at).coalesce(at)
     span = at.max().over() - at.min().over()
-    trapezoid = step("trapezoid", horizons.select("horizon", share=ratio(width / 2, span), last_horizon=at.max().over()))
+    trapezoid = step(
+        "trapezoid", horizons.select("horizon", share=ratio(width / 2, span), last_horizon=at.max().over())
+    )
 
     def filed_under_last(rows: Table, column: str) -> Table:
         rows = join(rows, trapezoid, ["horizon"], dialect)
-        return rows.mutate(own_horizon=rows.horizon, horizon=rows.last_horizon, **{column: rows[column] * rows.share})
+        return rows.mutate(
+            own_horizon=rows.horizon, horizon=rows.last_horizon, **{column: rows[column] * rows.share}
+        )
 
     parts = step("weighted_horizons", filed_under_last(pointwise.values, "estimate"))
     values = step("integral", aggregate(parts, cells.keys, estimate=parts.estimate.sum()))
@@ -56,4 +64,6 @@ def integrated(cells: Cells, pointwise: Estimate, metric: str) -> Estimate:
         assert pointwise.influence is not None
         return step("influence_by_horizon", filed_under_last(pointwise.influence(), "r"))
 
-    return Estimate(metric, values, influence, spans_horizons=True, when_absent=f"invalid_horizon: {_NEEDS_TWO}")
+    return Estimate(
+        metric, values, influence, spans_horizons=True, when_absent=f"invalid_horizon: {_NEEDS_TWO}"
+    )

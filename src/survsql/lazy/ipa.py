@@ -31,7 +31,10 @@ def ipa(cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float 
 
 def prediction_accuracy(cells: Cells) -> Estimate:
     def losses(cell: Cell) -> dict[str, Value]:
-        return {"loss": weighted_loss(cells, cell, cell.p), "marginal_loss": weighted_loss(cells, cell, cell.marginal)}
+        return {
+            "loss": weighted_loss(cells, cell, cell.p),
+            "marginal_loss": weighted_loss(cells, cell, cell.marginal),
+        }
 
     sums = cells.study.with_totals(cells.sums(losses), "total")
     # An incidence of 1 is reached only to rounding, which leaves B0 near 1e-32 instead of 0.

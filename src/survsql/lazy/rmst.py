@@ -7,7 +7,18 @@ from ibis import Table
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, step
-from survsql.engine.values import INFINITY, ONE, double, is_between, is_expression, is_finite, only_if, ratio, square
+from survsql.engine.values import (
+    INFINITY,
+    ONE,
+    double,
+    indicator,
+    is_between,
+    is_expression,
+    is_finite,
+    only_if,
+    ratio,
+    square,
+)
 from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
@@ -57,16 +68,19 @@ def ipcw_rmst_rmse(
     """
     if is_between(tau, 0, math.inf, ends=False) is False:
         raise InputError(TAU_MUST_BE_POSITIVE, "invalid_horizon")
-    study = one_event_study(cohort, predicted_rmst, None if is_expression(tau) else tau, conf_level, "mean_time")
+    study = one_event_study(
+        cohort, predicted_rmst, None if is_expression(tau) else tau, conf_level, "mean_time"
+    )
     study.require(is_between(tau, 0, math.inf, ends=False), TAU_MUST_BE_POSITIVE, "invalid_horizon")
     study.require(
-        is_between(support_threshold, 0, math.inf, ends=False), "support_threshold must be a positive finite value."
+        is_between(support_threshold, 0, math.inf, ends=False),
+        "support_threshold must be a positive finite value.",
     )
     cells = Cells(study, rule_for(study, "rmst"))
     diagnostics = [name for name in FIELDS if name not in _NEED_AN_ESTIMATE]
     estimate = _error(cells, support_threshold)
     rows = metric_rows(cells, [estimate], conf_level, extras=_NEED_AN_ESTIMATE, diagnostics=diagnostics)
-    rows = rows.mutate(evaluation_success=double(rows.problem.isnull().cast("int32")))
+    rows = rows.mutate(evaluation_success=double(indicator(rows.problem.isnull())))
     usual = rows.columns[: rows.columns.index(NOTES[-1]) + 1]
     return in_order(cohort, rows.select(*usual, *FIELDS), KEYS)
 
@@ -83,7 +97,10 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
     error = square(ibis.least(rows.time, rows.t) - rows.p, study.dialect)
     rows = step("squared_errors", rows.mutate(is_valid=is_valid, loss=only_if(is_valid, rows.w * error)))
 
-    counts = {name: double(rows.count(where=rows[f"is_{name}"])) for name in ("evaluable", "valid", "unstable", "nonfinite")}
+    counts = {
+        name: double(rows.count(where=rows[f"is_{name}"]))
+        for name in ("evaluable", "valid", "unstable", "nonfinite")
+    }
     mass = rows.v * rows.w
     sums = aggregate(
         rows,
@@ -100,7 +117,9 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
     )
     sums = step("rmst_sums", sums.mutate(estimate=ratio(sums.loss, sums.total).sqrt()))
     gaps = [
-        Check(sums.evaluable == 0, "no_evaluable_rows", "Every row is censored before tau. Use a smaller tau."),
+        Check(
+            sums.evaluable == 0, "no_evaluable_rows", "Every row is censored before tau. Use a smaller tau."
+        ),
         Check(
             sums.unstable > 0,
             "unsupported_weight",

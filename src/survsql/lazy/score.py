@@ -5,16 +5,13 @@ from typing import Any
 
 from ibis import Table
 
-from survsql.engine.steps import step
-from survsql.engine.values import Flag, Text, any_of, is_expression, is_given, text
-from survsql.errors import InputError
+from survsql.engine.values import Flag, is_given
 from survsql.estimators.cells import Cells
 from survsql.estimators.concordance import concordance
 from survsql.estimators.conventions import rule_for
-from survsql.estimators.estimate import Estimate, difference
+from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
-from survsql.inputs.predictions import MARGINAL_MODEL
 from survsql.inputs.study import Study
 from survsql.lazy._report import in_order
 from survsql.lazy._results import KEYS, metric_rows
@@ -26,14 +23,20 @@ from survsql.lazy.ipa import prediction_accuracy
 
 
 def score(
-    cohort: Cohort, models: Mapping[str, Curves] | Curves, *, cause: Any = None, conf_level: float | None = 0.95
+    cohort: Cohort,
+    models: Mapping[str, Curves] | Curves,
+    *,
+    cause: Any = None,
+    conf_level: float | None = 0.95,
 ) -> Table:
     """Brier score, IPA, AUC, Wolbers' C and integrated Brier score, for each model and for the marginal one.
 
     The model "marginal" predicts the group's Aalen-Johansen estimate for everyone. The integral is left out when
     there is only one horizon. All share one censoring curve.
     """
-    cells, estimates = standard_metrics(curves_study(cohort, models, cause, conf_level), conf_level, with_marginal=True)
+    cells, estimates = standard_metrics(
+        curves_study(cohort, models, cause, conf_level), conf_level, with_marginal=True
+    )
     return in_order(cohort, metric_rows(cells, estimates, conf_level), KEYS)
 
 
@@ -56,5 +59,3 @@ def standard_metrics(study: Study, conf_level: Any, *, with_marginal: Flag) -> t
         auc(cells, with_errors=conf_level is not None),
         concordance(cells, "concordance_index_incidence", has_competing=True, with_errors=with_errors),
     ]
-
-

@@ -56,7 +56,10 @@ def threshold_metrics(
     values = step("threshold_metrics", rows.select(*cells.keys, threshold=rows.p, **measured))
     undefined = [
         (values.sensitivity.isnull(), "No row has the event by this horizon, so sensitivity is undefined."),
-        (values.specificity.isnull(), "Every row has the event by this horizon, so specificity is undefined."),
+        (
+            values.specificity.isnull(),
+            "Every row has the event by this horizon, so specificity is undefined.",
+        ),
         (values.net_benefit.isnull(), "Net benefit is undefined at a threshold of 1."),
         (values.ppv.isnull(), "No row with a known outcome is flagged, so ppv is undefined."),
         (values.npv.isnull(), "Every row with a known outcome is flagged, so npv is undefined."),
@@ -71,13 +74,19 @@ def _checked(study: Study, thresholds: Any) -> Value:
     if is_expression(thresholds):
         listed = thresholds.coalesce(doubles(DEFAULT_THRESHOLDS))
         valid = listed.filter(lambda threshold: threshold.between(0, 1))
-        study.require(listed.length().between(1, MOST_THRESHOLDS) & (valid.length() == listed.length()), message)
+        study.require(
+            listed.length().between(1, MOST_THRESHOLDS) & (valid.length() == listed.length()), message
+        )
         return valid[:MOST_THRESHOLDS]
     try:
-        array = np.atleast_1d(np.asarray(DEFAULT_THRESHOLDS if thresholds is None else thresholds, dtype=float))
+        array = np.atleast_1d(
+            np.asarray(DEFAULT_THRESHOLDS if thresholds is None else thresholds, dtype=float)
+        )
     except (TypeError, ValueError):
         raise InputError(message) from None
-    study.require(array.ndim == 1 and 1 <= array.size <= MOST_THRESHOLDS and all((array >= 0) & (array <= 1)), message)
+    study.require(
+        array.ndim == 1 and 1 <= array.size <= MOST_THRESHOLDS and all((array >= 0) & (array <= 1)), message
+    )
     return doubles(array.tolist())
 
 
@@ -87,13 +96,22 @@ def _split_at(cells: Cells, cutoffs: Table) -> Table:
     cell = cells.cell(rows)
     mass = only_if(rows.v > 0, rows.v * cell.weight)
     rows = rows.select(
-        *cells.keys, "p", "v", case=only_if(cell.is_case, mass), control=only_if(~cell.is_case, mass), is_threshold=False
+        *cells.keys,
+        "p",
+        "v",
+        case=only_if(cell.is_case, mass),
+        control=only_if(~cell.is_case, mass),
+        is_threshold=False,
     )
     markers = cells.slots.select(*cells.slot_keys).cross_join(cutoffs.rename(p="threshold"))
     if study.group_keys:
         markers = markers.cross_join(study.groups.select(*study.group_keys))
-    rows = step("with_thresholds", stack([rows, markers.mutate(**dict.fromkeys(_MASSES, ZERO), is_threshold=True)]))
-    rows = aggregate(rows, [*cells.keys, "p"], is_threshold=rows.is_threshold.any(), **{x: rows[x].sum() for x in _MASSES})
+    rows = step(
+        "with_thresholds", stack([rows, markers.mutate(**dict.fromkeys(_MASSES, ZERO), is_threshold=True)])
+    )
+    rows = aggregate(
+        rows, [*cells.keys, "p"], is_threshold=rows.is_threshold.any(), **{x: rows[x].sum() for x in _MASSES}
+    )
     rows = step("by_prediction", rows)
 
     # Counting the rows that have weight tells an empty side from one that rounding left near 0.
@@ -108,7 +126,9 @@ def _split_at(cells: Cells, cutoffs: Table) -> Table:
     )
     rows = step("split", rows)
     flagged = {
-        f"{x}_flagged": only_if(rows[f"any_{x}_total"] > rows[f"any_{x}_below"], rows[f"{x}_total"] - rows[f"{x}_below"])
+        f"{x}_flagged": only_if(
+            rows[f"any_{x}_total"] > rows[f"any_{x}_below"], rows[f"{x}_total"] - rows[f"{x}_below"]
+        )
         for x in _MASSES
     }
     return step("at_thresholds", rows.mutate(**flagged).filter(ibis._.is_threshold))

@@ -87,7 +87,10 @@ def _one_curve(takes: Takes, survival: str) -> tuple[dict[str, str], dict[str, s
     if takes == "marker":
         values = "CASE WHEN _ss_is_list THEN _ss_given ELSE list_resize(_ss_given, _ss_n_horizons, _ss_given[1]) END"
     return (
-        {"given": f"CASE WHEN {survival} THEN {_each(_VALUES, '1 - _ss_x')} ELSE {_VALUES} END", "is_list": is_list("prediction")},
+        {
+            "given": f"CASE WHEN {survival} THEN {_each(_VALUES, '1 - _ss_x')} ELSE {_VALUES} END",
+            "is_list": is_list("prediction"),
+        },
         {
             "horizons": "_ss_given_horizons",
             "values": values,
@@ -111,7 +114,9 @@ def _several_curves(names: str, curves: str, survival: str) -> tuple[dict[str, s
 
 def _models(survival: str) -> tuple[dict[str, str], dict[str, str]]:
     names = f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_NAMES} ELSE [{_MODEL}] END"
-    given, derived = _several_curves(names, f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} ELSE [{_VALUES}] END", survival)
+    given, derived = _several_curves(
+        names, f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} ELSE [{_VALUES}] END", survival
+    )
     return given, derived | {
         "horizons": f"flatten({_each('_ss_names', '_ss_given_horizons')})",
         "models": f"flatten({_each('_ss_names', 'list_resize([_ss_x], _ss_n_horizons, _ss_x)')})",
@@ -131,7 +136,9 @@ def _causes() -> tuple[dict[str, str], dict[str, str]]:
     )
     given, derived = _several_curves(names, curves, "false")
     # A tie goes to the earlier cause: as declared, or else by code, or else as written.
-    place = f"coalesce(list_position({_each(declared, 'lower(_ss_x)')}, lower(_ss_x)), TRY_CAST(_ss_x AS DOUBLE))"
+    place = (
+        f"coalesce(list_position({_each(declared, 'lower(_ss_x)')}, lower(_ss_x)), TRY_CAST(_ss_x AS DOUBLE))"
+    )
     order = f"list_grade_up({_each('_ss_names', place)})"
     ordered = f"CASE WHEN _ss_is_struct THEN list_select(_ss_curves, {order}) ELSE _ss_curves END"
     return given | {"is_struct": _IS_STRUCT}, derived | {
@@ -150,9 +157,15 @@ def front(takes: Takes, survival: str) -> str:
     """The steps `source`, `train` and `about`. `survival` is SQL for whether the curves are survival."""
     about, source = dict(_ABOUT), _rows("tbl", _OUTCOMES)
     if takes not in ("nothing", "horizons", "optional_horizons"):
-        special = {"models": lambda: _models(survival), "scores": lambda: _models(survival), "causes": _causes}
+        special = {
+            "models": lambda: _models(survival),
+            "scores": lambda: _models(survival),
+            "causes": _causes,
+        }
         given, derived = special[takes]() if takes in special else _one_curve(takes, survival)
-        source = f"SELECT *, {_select(derived)}\n  FROM ({_rows('tbl', _OUTCOMES | _horizons(takes) | given)})"
+        source = (
+            f"SELECT *, {_select(derived)}\n  FROM ({_rows('tbl', _OUTCOMES | _horizons(takes) | given)})"
+        )
         about["prediction_name"] = "concat(alias(prediction))"
     return (
         f"{PREFIX}source AS NOT MATERIALIZED (\n  {source}),\n"

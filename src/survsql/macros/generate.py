@@ -70,7 +70,13 @@ def _table_macro(metric: Metric) -> str:
         survival = parameter("coalesce(CAST(survival AS BOOLEAN), false)", "boolean")
     options |= _COHORT_OPTIONS | ({"model": None} if metric.takes_predictions else {})
     named = [f"{name} := {exp.convert(default).sql('duckdb')}" for name, default in options.items()]
-    arguments = ["tbl", '"time"', "status", *_POSITIONAL.get(metric.takes, ["prediction", "horizons"]), *named]
+    arguments = [
+        "tbl",
+        '"time"',
+        "status",
+        *_POSITIONAL.get(metric.takes, ["prediction", "horizons"]),
+        *named,
+    ]
 
     result = _expression(metric, survival)
     steps = front(metric.takes, "survival" if "survival" in options else str(survival).lower())
@@ -100,7 +106,9 @@ def _option(name: str, default: Any) -> Any:
     sql_type, dtype = _OPTION_TYPES[name]
     given = f"CAST({name} AS {sql_type})"
     # NULL turns intervals off; for the other options it means the default.
-    return parameter(given if name == "conf_level" else f"coalesce({given}, {exp.convert(default).sql()})", dtype)
+    return parameter(
+        given if name == "conf_level" else f"coalesce({given}, {exp.convert(default).sql()})", dtype
+    )
 
 
 def _query(result: Table, front_steps: str) -> str:
@@ -143,10 +151,20 @@ def _scalar(value: Value) -> str:
 
 def _scalar_macros() -> list[str]:
     numbers = dict.fromkeys(("y_true", "y_pred", "predicted_rmst"), "int64")
-    row = ibis.table(numbers | dict.fromkeys(("start", "stop", "as_of"), "timestamp") | {"status": "string", "censored": "string"})
-    tau = parameter(f"CASE WHEN tau > 0 AND isfinite(CAST(tau AS DOUBLE)) THEN CAST(tau AS DOUBLE) ELSE error('{TAU_MUST_BE_POSITIVE}') END", "float64")
+    row = ibis.table(
+        numbers
+        | dict.fromkeys(("start", "stop", "as_of"), "timestamp")
+        | {"status": "string", "censored": "string"}
+    )
+    tau = parameter(
+        f"CASE WHEN tau > 0 AND isfinite(CAST(tau AS DOUBLE)) THEN CAST(tau AS DOUBLE) ELSE error('{TAU_MUST_BE_POSITIVE}') END",
+        "float64",
+    )
     units = " ".join(f"WHEN '{unit}' THEN {days}::DOUBLE" for unit, days in DAYS_PER_UNIT.items())
-    days = parameter(f"CASE rtrim(lower(unit), 's') {units} ELSE error('unit must be one of {', '.join(DAYS_PER_UNIT)}.') END", "float64")
+    days = parameter(
+        f"CASE rtrim(lower(unit), 's') {units} ELSE error('unit must be one of {', '.join(DAYS_PER_UNIT)}.') END",
+        "float64",
+    )
     start, stop, as_of = (row[name].cast("date") for name in ("start", "stop", "as_of"))
     outcome = {
         "time": time_observed(start, stop, as_of, days),
@@ -160,7 +178,12 @@ def _scalar_macros() -> list[str]:
             ["y_true", "y_pred", "tau"],
             _scalar(lazy.normalized_rmse(row.y_true, row.y_pred, tau)),
         ),
-        ("predicted_rmst_to_risk", "Risk from predicted RMST", ["predicted_rmst"], _scalar(lazy.predicted_rmst_to_risk(row.predicted_rmst))),
+        (
+            "predicted_rmst_to_risk",
+            "Risk from predicted RMST",
+            ["predicted_rmst"],
+            _scalar(lazy.predicted_rmst_to_risk(row.predicted_rmst)),
+        ),
         (
             "follow_up",
             "Time and status from dates",

@@ -52,16 +52,24 @@ class ArgumentLabels(Labels):
         self.given = parameter(given, "boolean") if given else True
         self.count = parameter(f"len({listed})", "int64")
         self.shown = parameter(f"array_to_string({listed}, ', ')", "string")
-        self._words = parameter(f"list_transform({listed}, lambda _ss_x: lower(trim(_ss_x)))", "array<string>")
-        self._numbers = parameter(f"list_transform({listed}, lambda _ss_x: {_number('_ss_x')})", "array<float64>")
-        self.are_just_one = parameter(f"len({listed}) = 1 AND {_number(f'({listed})[1]')} IS NOT DISTINCT FROM 1", "boolean")
+        self._words = parameter(
+            f"list_transform({listed}, lambda _ss_x: lower(trim(_ss_x)))", "array<string>"
+        )
+        self._numbers = parameter(
+            f"list_transform({listed}, lambda _ss_x: {_number('_ss_x')})", "array<float64>"
+        )
+        self.are_just_one = parameter(
+            f"len({listed}) = 1 AND {_number(f'({listed})[1]')} IS NOT DISTINCT FROM 1", "boolean"
+        )
 
     def names(self) -> Value:
         return parameter(f"list_transform({self._listed}, lambda _ss_x: trim(_ss_x))", "array<string>")
 
     def position(self, status: Status) -> Value:
         assert status.word is not None
-        index = ibis.ifelse(status.word.isnull(), self._numbers.index(status.number), self._words.index(status.word.lower()))
+        index = ibis.ifelse(
+            status.word.isnull(), self._numbers.index(status.number), self._words.index(status.word.lower())
+        )
         return choose(self.given, (index + 1).coalesce(0), 0)
 
     def within(self, other: "ArgumentLabels") -> Flag:
@@ -101,7 +109,9 @@ def _number(label: str) -> str:
 
 def _outcomes(table: Table) -> Outcomes:
     status = Status(table.status_number, table.status_word)
-    return Outcomes(table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id)
+    return Outcomes(
+        table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id
+    )
 
 
 class MacroCohort(Cohort):
@@ -123,8 +133,14 @@ class MacroCohort(Cohort):
         self.convention = parameter("coalesce(CAST(convention AS VARCHAR), 'standard')", "string")
         self.names = {role: _about(f"{role}_name", "string") for role in ("time", "status", "weight", "id")}
         self.argument_checks = [
-            Check(~self.convention.isin(CONVENTIONS), "invalid_argument", f"convention must be one of {', '.join(CONVENTIONS)}."),
-            Check(self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."),
+            Check(
+                ~self.convention.isin(CONVENTIONS),
+                "invalid_argument",
+                f"convention must be one of {', '.join(CONVENTIONS)}.",
+            ),
+            Check(
+                self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."
+            ),
             Check(
                 self.censored.given & self.censored.within(self.causes),
                 "invalid_argument",
@@ -136,7 +152,9 @@ class MacroCohort(Cohort):
         names = name_list('"by"')
         if with_strata:
             names = f"list_concat({names}, {name_list('censoring_by')})"
-        return parameter(f"list_filter({names}, lambda _ss_x: lower(_ss_x) IN {list(result_columns)})[1]", "string")
+        return parameter(
+            f"list_filter({names}, lambda _ss_x: lower(_ss_x) IN {list(result_columns)})[1]", "string"
+        )
 
 
 def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: Flag) -> Predictions:

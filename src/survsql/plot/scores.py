@@ -12,11 +12,16 @@ _TOOLTIP = ["model:N", "estimate:Q", "conf_low:Q", "conf_high:Q"]
 
 
 def _chosen(result: Any, source: str, metrics: str | Sequence[str] | None, *needed: str) -> list[Row]:
-    rows = [row | {"title": metric_title(row["metric"])} for row in rows_of(result, source, "metric", "estimate", *needed)]
+    rows = [
+        row | {"title": metric_title(row["metric"])}
+        for row in rows_of(result, source, "metric", "estimate", *needed)
+    ]
     if metrics is None:
         return rows
     wanted = [metrics] if isinstance(metrics, str) else list(metrics)
-    return sorted((row for row in rows if row["metric"] in wanted), key=lambda row: wanted.index(row["metric"]))
+    return sorted(
+        (row for row in rows if row["metric"] in wanted), key=lambda row: wanted.index(row["metric"])
+    )
 
 
 def over_time(scores: Any, metrics: str | Sequence[str] | None = None) -> Chart:
@@ -34,7 +39,9 @@ def over_time(scores: Any, metrics: str | Sequence[str] | None = None) -> Chart:
         color=colour(rows),
     )
     y = alt.Y("estimate:Q", title=None, scale=alt.Scale(zero=False))
-    layers = chart.mark_rule().encode(y="conf_low:Q", y2="conf_high:Q") + chart.mark_line(point=True).encode(y=y, tooltip=_TOOLTIP)
+    layers = chart.mark_rule().encode(y="conf_low:Q", y2="conf_high:Q") + chart.mark_line(point=True).encode(
+        y=y, tooltip=_TOOLTIP
+    )
     return panels(layers, rows, free=["y"])
 
 
@@ -45,7 +52,9 @@ def _intervals(rows: list[Row], line: str, *, at_zero: bool, all_models: Sequenc
         yOffset=alt.YOffset("model:N", sort=models),
         color=colour(rows, among=all_models),
     )
-    x = alt.X("estimate:Q", title=None, scale=alt.Scale(zero=at_zero), axis=alt.Axis(tickCount=4, format="~g"))
+    x = alt.X(
+        "estimate:Q", title=None, scale=alt.Scale(zero=at_zero), axis=alt.Axis(tickCount=4, format="~g")
+    )
     layers = [
         chart.mark_rule(strokeWidth=1.5).encode(x="conf_low:Q", x2="conf_high:Q"),
         chart.mark_circle(size=36, opacity=1).encode(x=x, tooltip=_TOOLTIP),
@@ -68,5 +77,8 @@ def forest(scores: Any, metrics: str | Sequence[str] | None = None, horizon: flo
 
 def differences(comparison: Any, metrics: str | Sequence[str] | None = None) -> Chart:
     """Each model's difference from the reference: a panel per metric. An interval that crosses 0 is inconclusive."""
-    rows = [row | {"line": row["panel"], "panel": row["title"]} for row in _chosen(comparison, "compare", metrics, "reference")]
+    rows = [
+        row | {"line": row["panel"], "panel": row["title"]}
+        for row in _chosen(comparison, "compare", metrics, "reference")
+    ]
     return _intervals(rows, "line", at_zero=True, all_models=distinct(rows, "reference"))

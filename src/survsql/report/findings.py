@@ -51,11 +51,17 @@ def gather(
     if scores["estimate"].null_count == scores.num_rows:
         return findings
 
-    names = list(models) if isinstance(models, Mapping) else sorted(set(scores["model"].to_pylist()) - {MARGINAL_MODEL})
+    names = (
+        list(models)
+        if isinstance(models, Mapping)
+        else sorted(set(scores["model"].to_pylist()) - {MARGINAL_MODEL})
+    )
     reference = reference or (names[0] if len(names) > 1 else MARGINAL_MODEL)
     find("Comparison", lazy.compare(whole, models, cause=cause, reference=reference, conf_level=conf_level))
     find("Calibration", lazy.calibration(whole, models, cause=cause, bins=bins, conf_level=conf_level))
-    find("Thresholds", lazy.threshold_metrics(whole, models, cause=cause, thresholds=thresholds or _THRESHOLDS))
+    find(
+        "Thresholds", lazy.threshold_metrics(whole, models, cause=cause, thresholds=thresholds or _THRESHOLDS)
+    )
     horizons = sorted(set(scores["horizon"].drop_null().to_pylist()))
     grid = {horizons[-1] * k / _GRID_STEPS for k in range(_GRID_STEPS)}
     find("Follow-up", lazy.weight_summary(whole, sorted(grid | set(horizons))))
