@@ -89,7 +89,7 @@ def build(job, table_of, **cohort_options):
     if "train" in cohort_options:
         cohort_options["train"] = table_of(cohort_options["train"])
     cohort = Cohort(table_of(job.rows), time=job.time, status=job.status, **cohort_options)
-    function, survival = METRICS[job.metric].function, options.pop("survival", job.takes == "survival")
+    function, survival = getattr(survsql.lazy, job.metric), options.pop("survival", job.takes == "survival")
 
     def curves(columns):
         return Curves.wide(dict(zip(job.horizons, columns, strict=True)), survival=survival)

@@ -2,7 +2,7 @@
 from . import lazy as lazy
 from . import plot as plot
 from .datasets import load_dataset as load_dataset
-from .engine.sql import to_sql as to_sql
+from .engine.templates import to_sql as to_sql
 from .errors import FormulaError as FormulaError
 from .errors import InputError as InputError
 from .errors import NotEstimableWarning as NotEstimableWarning

@@ -4,6 +4,7 @@ It is plain data, so that reading it doesn't load ibis.
 """
 
 import importlib
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -39,8 +40,10 @@ class Metric:
 
     @property
     def function(self) -> Callable[..., Any]:
-        """The function of the same name in `survsql.lazy`."""
-        function: Callable[..., Any] = getattr(importlib.import_module("survsql.lazy"), self.name)
+        """The function of the same name in `survsql.lazy`, returning its expression before it is compiled."""
+        function: Callable[..., Any] = inspect.unwrap(
+            getattr(importlib.import_module("survsql.lazy"), self.name)
+        )
         return function
 
     @property

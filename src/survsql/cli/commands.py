@@ -18,7 +18,7 @@ from survsql.cli.failures import INVALID_DATA, printable, without_passwords
 from survsql.cli.job import Job
 from survsql.cli.schemas import assumed_table
 from survsql.cli.sources import CSV_HINT, Sources, matching_files, opened
-from survsql.engine.sql import to_sql
+from survsql.engine.templates import to_sql
 from survsql.errors import INVALID_INPUT, InputError, NotNumericError
 from survsql.inputs.cohort import Cohort
 from survsql.lazy._report import FALLING

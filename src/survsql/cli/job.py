@@ -22,6 +22,7 @@ from survsql.inputs.curves import Curves
 from survsql.inputs.dates import follow_up
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.predictions import DEFAULT_MODEL
+from survsql.lazy._compiled import compiled
 
 # A text file has no NULL, and a status spelled like this must not become one more cause.
 _SPELLINGS_OF_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", ".", "-", "?")
@@ -51,11 +52,11 @@ class Job:
         if not metric.takes_predictions:
             if horizons is None and metric.takes == "horizons":
                 horizons = self._horizons_of_curves(metric)
-            return metric.apply(self.cohort, None, horizons, **options)
+            return compiled(metric.apply)(self.cohort, None, horizons, **options)
         if metric.takes in ("incidence", "survival", "causes", "models") or not self._column(metric):
             if metric.takes in ("score", "scores") or "rmst" in metric.name:
                 raise InputError(f"{metric.name} needs {'--rmst' if 'rmst' in metric.name else '--risk'}.")
-            return metric.apply(self.cohort, self.curves(), given["tau"], **options)
+            return compiled(metric.apply)(self.cohort, self.curves(), given["tau"], **options)
 
         times = horizons if metric.takes == "marker" else None if given["tau"] is None else [given["tau"]]
         if times is None and metric.takes not in ("score", "scores"):
@@ -66,7 +67,7 @@ class Job:
             curves[name or (column if len(texts) > 1 else DEFAULT_MODEL)] = replace(
                 at_times(column, times), **self._where()
             )
-        return metric.apply(self.cohort, curves, given["tau"], **options)
+        return compiled(metric.apply)(self.cohort, curves, given["tau"], **options)
 
     def curves(self) -> Mapping[str, Curves] | Curves:
         """By model, or by cause; or one, if it has no name."""

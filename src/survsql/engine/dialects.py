@@ -17,6 +17,13 @@ class Dialect:
     zips_unnests: bool = False
     has_framed_rank: bool = False
     has_list_count: bool = False
+    # It reads 1e0 as a double, not as a decimal.
+    has_double_literals: bool = False
+    has_query_function: bool = False
+    # A window with an empty OVER follows the order of its input, and sums in a fraction of the time.
+    streams_windows: bool = False
+    # It guesses that an aggregate is about as large as its input, and so hashes the wrong side of a join.
+    overestimates_groups: bool = False
     # PostgreSQL has no statistics on a CTE, guesses one row, and then picks a nested loop.
     needs_forced_hash_joins: bool = False
     raises_on_underflow: bool = False
@@ -26,7 +33,15 @@ class Dialect:
 
 
 DUCKDB = Dialect(
-    "duckdb", ("typeof", "VARCHAR"), zips_unnests=True, has_framed_rank=True, has_list_count=True
+    "duckdb",
+    ("typeof", "VARCHAR"),
+    zips_unnests=True,
+    has_framed_rank=True,
+    has_list_count=True,
+    has_double_literals=True,
+    has_query_function=True,
+    streams_windows=True,
+    overestimates_groups=True,
 )
 POSTGRES = Dialect(
     "postgres",
@@ -35,7 +50,9 @@ POSTGRES = Dialect(
     needs_forced_hash_joins=True,
     raises_on_underflow=True,
 )
-SPARK = Dialect("pyspark", ("typeof", "string"), raises_past_array_end=True, is_distributed=True)
+SPARK = Dialect(
+    "pyspark", ("typeof", "string"), has_double_literals=True, raises_past_array_end=True, is_distributed=True
+)
 
 _BY_NAME = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "pyspark": SPARK, "spark": SPARK}
 

@@ -5,9 +5,12 @@ from typing import Literal
 
 import ibis
 from ibis import Table
+from ibis.expr import datatypes as dt
 from ibis.expr.types import BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
+from survsql.engine.steps import step
+from survsql.engine.values import call
 
 
 def join(
@@ -45,6 +48,18 @@ def join(
     both = left.outer_join(right, matches)
     sides = ["in_left", "in_right"] if how == "inner" else ["in_left"]
     return both.filter([both[side].coalesce(False) for side in sides]).select(*kept, *added)
+
+
+def as_lookup(table: Table, dialect: Dialect) -> Table:
+    """The same rows, for the side of a join that is known to be the smaller."""
+    if not dialect.overestimates_groups:
+        return table
+    lists = {
+        name: call("list", table[name], returns=dt.Array(dtype), aggregate=True)
+        for name, dtype in table.schema().items()
+    }
+    row = table.aggregate(**lists)
+    return step("lookup", row.select(**{name: row[name].unnest() for name in lists}))
 
 
 def _same(left: Value, right: Value, dialect: Dialect) -> BooleanValue:

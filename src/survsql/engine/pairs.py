@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import ibis
 from ibis import Table
+from ibis.expr.types import Value
 from sqlglot import exp
 
 from survsql.engine.dialects import Dialect
@@ -24,26 +25,32 @@ MOST_DIGITS = 24
 _ORDER_BY = exp.to_identifier("ORDER BY ", quoted=False)
 
 
-def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
+def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect, *, is_one_lane: bool) -> Table:
     """Rows whose `concordant` and `comparable` add up to the lane's, when every `as_second` is 1."""
     if not dialect.has_framed_rank:
         return PairSums(rows, lanes, dialect, both_roles=False).totals()
-    keys = [rows[lane] for lane in lanes]
-    latest_first = [rows.position.desc(), rows.phase.desc()]
-    # Highest score first, so that no row counts a lower score at its own position.
-    earlier_rows = ibis.window(group_by=keys, order_by=[*latest_first, rows.score.desc()], rows=(None, 0))
-    by_score = call(_ORDER_BY, rows.score, returns="float64")
+    keys = [] if is_one_lane else [rows[lane] for lane in lanes]
+    later = ibis.rank().over(group_by=keys, order_by=[rows.position.desc(), rows.phase.desc()])
+    # One narrow key is much quicker to rank than the two that it stands for.
+    rows = step("later_rows", rows.select(*lanes, "as_first", "score", later=later.cast("int32")))
+    keys = [rows[key.get_name()] for key in keys]
+
+    def rank(*order: str) -> Value:
+        return ibis.rank().over(group_by=keys, order_by=[rows[name] for name in order])
+
+    no_higher = ibis.window(group_by=keys, order_by=[rows.score, rows.later], rows=(None, 0))
+    by_position = call(_ORDER_BY, rows.later, returns="int32")
     counted = rows.select(
         *lanes,
         "as_first",
-        lower=call("rank", by_score, returns="int64", aggregate=True).over(earlier_rows) - 1,
-        later=ibis.rank().over(group_by=keys, order_by=latest_first),
-        tied=ibis.rank().over(group_by=[*keys, rows.score], order_by=latest_first),
+        "later",
+        no_higher=call("rank", by_position, returns="int64", aggregate=True).over(no_higher) - 1,
+        tied=rank("score", "later") - rank("score"),
     )
     counted = step("pair_counts", counted)
     return counted.filter(counted.later > 0).select(
         *lanes,
-        concordant=counted.as_first * (counted.lower + counted.tied / 2),
+        concordant=counted.as_first * (counted.no_higher - counted.tied / 2),
         comparable=counted.as_first * counted.later,
     )
 

@@ -10,7 +10,7 @@ from ibis.expr.types import ArrayValue, BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.steps import step
-from survsql.engine.values import call, combine, is_missing
+from survsql.engine.values import call, combine, double, indicator, is_constant, is_missing
 
 Series: TypeAlias = list[Value] | ArrayValue
 
@@ -51,23 +51,39 @@ def total(series: Series) -> Value:
     return combine(operator.add, series) if isinstance(series, list) else series.sums()
 
 
-def position_of(series: Series, value: Value) -> Value:
-    """Where `value` first is, counting from 1."""
+def none_exceeds(series: Series, value: Value) -> BooleanValue:
+    if isinstance(series, list):
+        return combine(operator.and_, [each <= value for each in series])
+    return series.maxs() <= value
+
+
+def position_of_highest(series: Series) -> Value:
+    """The first, if there are several, counting from 1."""
+    top = highest(series)
     if not isinstance(series, list):
-        return series.index(value) + 1
-    if len(series) == 1:
-        return ibis.literal(1)
-    return ibis.cases(*((each == value, k) for k, each in enumerate(series[:-1], 1)), else_=len(series))
+        return series.index(top) + 1
+    if len(series) <= 2:
+        return 1 + indicator(series[0] < series[-1])
+    return ibis.cases(*((each == top, k) for k, each in enumerate(series[:-1], 1)), else_=len(series))
+
+
+def _has_null(series: Series, dialect: Dialect) -> BooleanValue:
+    if isinstance(series, list):
+        return combine(operator.or_, [value.isnull() for value in series])
+    if dialect.has_list_count:
+        return call("list_count", series, returns="int64") < series.length()
+    return series.filter(lambda value: value.isnull()).length() > 0
 
 
 def has_missing(series: Series, dialect: Dialect) -> BooleanValue:
+    return is_missing(highest(series)) | _has_null(series, dialect)
+
+
+def are_between(series: Series, low: float, high: float, dialect: Dialect) -> BooleanValue:
+    """True only if every value is there and in range, which is quicker to tell than what is wrong."""
     if isinstance(series, list):
-        has_null = combine(operator.or_, [value.isnull() for value in series])
-    elif dialect.has_list_count:
-        has_null = call("list_count", series, returns="int64") < series.length()
-    else:
-        has_null = series.filter(lambda value: value.isnull()).length() > 0
-    return is_missing(highest(series)) | has_null
+        return combine(operator.and_, [value.between(double(low), double(high)) for value in series])
+    return (series.mins() >= double(low)) & (series.maxs() <= double(high)) & ~_has_null(series, dialect)
 
 
 def spread(table: Table, keep: Mapping[str, Value], series: Mapping[str, Series], dialect: Dialect) -> Table:
@@ -88,7 +104,7 @@ def carry(series: Mapping[str, Series]) -> tuple[dict[str, Value], Callable[[Tab
     columns = {}
     for each in series.values():
         for value in each if isinstance(each, list) else [each]:
-            if value.op().relations and value.op() not in names:
+            if not is_constant(value) and value.op() not in names:
                 names[value.op()] = name = f"carried_{len(names)}"
                 columns[name] = value
 

@@ -26,6 +26,10 @@ def is_expression(value: object) -> bool:
     return isinstance(value, Value)
 
 
+def is_constant(value: Value) -> bool:
+    return not value.op().relations
+
+
 def is_given(option: Any) -> Flag:
     return option.notnull() if isinstance(option, Value) else option is not None
 

@@ -8,8 +8,8 @@ from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
-from survsql.engine.steps import aggregate, step
-from survsql.engine.values import ZERO, call, double, only_if
+from survsql.engine.steps import aggregate, branch, step
+from survsql.engine.values import ZERO, Flag, all_of, call, double, only_if
 
 BLOCKS_PER_DOUBLING = 4096
 
@@ -22,16 +22,31 @@ def running_sums(
     order: Sequence[Value],
     before: Mapping[str, Value],
     totals: Mapping[str, Value] | None = None,
+    is_one_partition: Flag = False,
 ) -> Table:
     """Add sums over the earlier rows of the partition (`before`), and over all its rows (`totals`)."""
     totals = totals or {}
     if dialect.is_distributed:
         return _running_sums_in_blocks(table, partition, order, before, totals)
     keys = [table[key] for key in partition]
-    return table.mutate(
-        **{name: _sum_before(term, keys, order) for name, term in before.items()},
-        **{name: term.sum().over(group_by=keys) for name, term in totals.items()},
-    )
+
+    def windowed() -> Table:
+        return table.mutate(
+            **{name: _sum_before(term, keys, order) for name, term in before.items()},
+            **{name: term.sum().over(group_by=keys) for name, term in totals.items()},
+        )
+
+    def streamed() -> Table:
+        rows = table.mutate(**before).order_by(order).view()
+        rows = rows.mutate(**{name: rows[name].lag().over().fill_null(ZERO) for name in before})
+        return rows.mutate(**{name: _so_far(rows[name].sum()) for name in before})
+
+    streams = all_of(dialect.streams_windows and not totals, not partition or is_one_partition)
+    return branch(streams, streamed, windowed)
+
+
+def _so_far(reduction: Value) -> Value:
+    return reduction.over(ibis.window(rows=(None, 0)))
 
 
 def _sum_before(term: Value, keys: Sequence[Value], order: Sequence[Value]) -> Value:
@@ -104,6 +119,18 @@ def rank_sums(
     below = {f"{name}_below": values[f"{name}_tied"] for name in of}
     ranked = running_sums(values, dialect, partition=partition, order=[values[by]], before=below)
     return join(table, step("ranked_values", ranked), [*partition, by], dialect)
+
+
+def outranked(table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: str) -> Table:
+    """Add `outranked`, the sum of `of` over lower rows and half over equal ones, where a row's own `of` is 0."""
+    if partition or not dialect.streams_windows:
+        rows = rank_sums(table, dialect, partition=partition, by=by, of=[of])
+        return rows.mutate(outranked=rows[f"{of}_below"] + rows[f"{of}_tied"] / 2)
+    # The rows that count come first among equals, so the others need not look ahead.
+    rows = table.order_by(by, table[of] == 0).view()
+    rows = rows.mutate(through=_so_far(rows[of].sum()), is_last=rows[by] != rows[by].lead().over())
+    rows = rows.mutate(below=only_if(rows.is_last, rows.through).lag().over().fill_null(ZERO))
+    return rows.mutate(outranked=(rows.through + _so_far(rows.below.max())) / 2)
 
 
 def row_numbers(dialect: Dialect) -> Value:

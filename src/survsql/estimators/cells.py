@@ -8,10 +8,10 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.joins import join
+from survsql.engine.joins import as_lookup, join
 from survsql.engine.series import Series, carry, listed, spread
 from survsql.engine.steps import aggregate, branch, columns, stack, step, where
-from survsql.engine.values import Flag, all_of, any_of, only_if
+from survsql.engine.values import Flag, all_of, any_of, double, only_if
 from survsql.engine.windows import row_numbers
 from survsql.estimators.aalen_johansen import incidence
 from survsql.estimators.censoring import at_horizons, censoring_curve
@@ -130,11 +130,19 @@ class Cells:
 
     def sums(self, terms: Terms) -> Table:
         """The sums of a cell's `terms`, times its sampling weight, per group, model and horizon."""
-        if self._has_few_columns and not self._is_shared:
+        if self._has_few_columns:
             return self._sums_by_column(terms)
         rows = self.table if self._is_shared else self._unnested(self._must_screen, False)
         sums = {name: self._sum(rows, term) for name, term in terms(self.cell(rows)).items()}
         return step("sums", aggregate(rows, self.keys, **sums))
+
+    def lanes(self) -> list[tuple[Table, Cell, dict[str, Value]]]:
+        """The cells, each with its `keys`, in as many tables as are quickest to sort."""
+        study = self.study
+        if not study.dialect.streams_windows or study.group_keys or not self._has_few_columns:
+            return [(self.table, self.cell(self.table), columns(self.table, self.keys))]
+        rows, by_horizon = self._by_column(screened=self._must_screen)
+        return [(rows, cell, {"horizon": horizon}) for horizon, cell in by_horizon]
 
     def of_outcomes(self, subjects: Table) -> Table:
         """A row per subject and horizon, where there are no predictions."""
@@ -156,7 +164,7 @@ class Cells:
 
     def _sum(self, rows: Table, term: Value) -> Value:
         if self.study.cohort.is_weighted is False:
-            return term.sum()
+            return double(term.sum())
         # A row of weight 0 may lie where G is 0, and 0 times infinity is NaN.
         return only_if(rows.v > 0, rows.v * term).sum()
 
@@ -172,7 +180,9 @@ class Cells:
     @property
     def _has_few_columns(self) -> bool:
         predictions = self.study.predictions
-        if predictions is None or predictions.beside is None or predictions.keyed or not self._is_one_model:
+        if predictions is None or predictions.beside is None or predictions.keyed:
+            return False
+        if self._is_shared or not self._is_one_model:
             return False
         block = predictions.beside
         return all(
@@ -213,14 +223,16 @@ class Cells:
         if self.rule is None:
             return join(rows, study.horizons, ["horizon"], study.dialect)
         keys = [*study.stratum_keys, "horizon"]
-        return join(rows, self.at_horizons.select(*keys, "t", *self._per_horizon), keys, study.dialect)
+        at = as_lookup(self.at_horizons.select(*keys, "t", *self._per_horizon), study.dialect)
+        return join(rows, at, keys, study.dialect)
 
-    def _sums_by_column(self, terms: Terms) -> Table:
+    def _by_column(self, *, screened: Flag) -> tuple[Table, list[tuple[Value, Cell]]]:
+        """A row per subject, and its cell at each horizon."""
         study = self.study
         assert study.predictions is not None and study.predictions.beside is not None
         block = study.predictions.beside
         carried, read = carry(block.values)
-        rows = self._weigh(study.beside(carried, screened=self._must_screen))
+        rows = self._weigh(study.beside(carried, screened=screened))
         per_horizon = self._per_horizon if self.rule else []
         if per_horizon:
             at = self.at_horizons
@@ -233,18 +245,24 @@ class Cells:
             rows = join(rows, at, study.stratum_keys, study.dialect)
         rows = step("weighted_subjects", rows)
 
-        values, sums, names = read(rows), {}, {}
+        values, by_horizon = read(rows), []
         for j, horizon in enumerate(block.horizons):
-            given = {name: series[j] for name, series in values.items()} | {
-                x: rows[f"{x}_{j}"] for x in per_horizon
-            }
-            names = dict(terms(self.cell(rows, t=study.cohort.on_time_scale(horizon), **given)))
-            sums |= {f"{name}_{j}": self._sum(rows, term) for name, term in names.items()}
+            given = {name: series[j] for name, series in values.items()}
+            given |= {name: rows[f"{name}_{j}"] for name in per_horizon}
+            by_horizon.append((horizon, self.cell(rows, t=study.cohort.on_time_scale(horizon), **given)))
+        return rows, by_horizon
+
+    def _sums_by_column(self, terms: Terms) -> Table:
+        study = self.study
+        rows, by_horizon = self._by_column(screened=self._must_screen)
+        each = [terms(cell) for _, cell in by_horizon]
+        sums = {
+            f"{name}_{j}": self._sum(rows, term) for j, at in enumerate(each) for name, term in at.items()
+        }
         wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
-        parallel = {name: [wide[f"{name}_{j}"] for j in range(len(block.horizons))] for name in names}
-        long = spread(
-            wide, columns(wide, study.group_keys), {"horizon": block.horizons, **parallel}, study.dialect
-        )
+        parallel = {"horizon": [horizon for horizon, _ in by_horizon]}
+        parallel |= {name: [wide[f"{name}_{j}"] for j in range(len(each))] for name in each[0]}
+        long = spread(wide, columns(wide, study.group_keys), parallel, study.dialect)
         return step("sums", long)
 
     @cached_property

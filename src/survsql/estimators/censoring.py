@@ -1,5 +1,7 @@
 """G, the Kaplan-Meier curve of the censoring times, and the weights that follow from it."""
 
+from functools import partial
+
 import ibis
 from ibis import Table
 
@@ -34,12 +36,15 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
     )
 
     leaving = times.fit_events + times.fit_censored
-    risk = running_sums(times, dialect, partition=keys, order=[-times.time], before={"later": leaving})
+    along_time = partial(
+        running_sums, dialect=dialect, partition=keys, is_one_partition=study.cohort.is_whole
+    )
+    risk = along_time(times, order=[-times.time], before={"later": leaving})
     risk = step("risk_sets", risk)
     staying = choose(rule.events_leave_first, risk.later, risk.later + risk.fit_events)
     log_step = only_if(risk.fit_censored > 0, log_or_minus_infinity(staying / (staying + risk.fit_censored)))
     steps = step("censoring_steps", risk.mutate(log_step=log_step))
-    logs = running_sums(steps, dialect, partition=keys, order=[steps.time], before={"log_g": steps.log_step})
+    logs = along_time(steps, order=[steps.time], before={"log_g": steps.log_step})
     curve = step("log_censoring_curve", logs)
     curve = curve.select(
         *kept, "later", g_before=curve.log_g.exp(), g_at=(curve.log_g + curve.log_step).exp()

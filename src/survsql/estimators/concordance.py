@@ -26,13 +26,20 @@ def concordance(
     """Pairs weigh 1 if `cells` has no weights, and otherwise the inverse of their chance of being seen."""
     study = cells.study
     rows, lanes = _entries(cells, to_risk, has_competing=has_competing)
+    # A window is quicker without a partition, even one that holds every row.
+    is_alone = study.has_one_horizon and lanes == ["horizon"]
 
     def weighted(rows: Table) -> Table:
         return PairSums(rows, lanes, study.dialect, both_roles=False).totals()
 
     def without_errors() -> Table:
         needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
-        return fork(rows, needs_sums, weighted, lambda unit: count_pairs(unit, lanes, study.dialect))
+        return fork(
+            rows,
+            needs_sums,
+            weighted,
+            lambda unit: count_pairs(unit, lanes, study.dialect, is_one_lane=is_alone),
+        )
 
     both_roles = cache(lambda: PairSums(rows, lanes, study.dialect, both_roles=True))
     pairs = branch(with_errors, lambda: both_roles().totals(), without_errors)
@@ -111,7 +118,7 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
     entry = {
         "lane": rows.lane,
         "position": rows.time,
-        "phase": indicator(rows.code == CENSORED),
+        "phase": indicator(rows.code == CENSORED).cast("int8"),
         "as_first": only_if(rows.is_case, as_case * rows.lane_weight),
         "as_second": only_if(rows.is_home, rows.v),
     }
@@ -120,7 +127,7 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
         backwards = {
             "lane": ibis.literal(-1),
             "position": -rows.time,
-            "phase": indicator(is_competing),
+            "phase": indicator(is_competing).cast("int8"),
             "as_first": as_case,
             "as_second": only_if(is_competing, rows.v * rows.weight),
         }

@@ -1,9 +1,10 @@
 """Run a query where its data is."""
 
 import math
-import re
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,15 +14,14 @@ import pyarrow as pa
 from ibis import Table
 
 from survsql.engine.dialects import DUCKDB
-from survsql.engine.sql import fill_parameters, render, syntax_tree
+from survsql.engine.templates import Template, stand_in
 from survsql.engine.values import Placeholder
 from survsql.facade import embedded, sources
 from survsql.facade.query import Query
 from survsql.facade.sample import Sample
+from survsql.lazy._compiled import compiled
 
 _SCORED, _TRAIN, _IS_TRAIN = "survsql_scored_rows", "survsql_train_rows", "survsql_is_train"
-# SQL can't hold this character, so nothing of the user's is mistaken for a hole.
-_HOLE = "\0"
 
 
 def stays_lazy(sample: Sample, train: Sample | None) -> bool:
@@ -38,14 +38,15 @@ def execute(
         inputs = [side.in_memory() for side in (sample, train) if side is not None]
         tables, schemas = zip(*inputs, strict=True)
         return embedded.run(
-            _sql(query, schemas, False, horizons), dict(zip((_SCORED, _TRAIN), tables, strict=False))
+            _sql(query, schemas, (_SCORED, _TRAIN), horizons),
+            dict(zip((_SCORED, _TRAIN), tables, strict=False)),
         )
     if isinstance(sample.source, Table):
         fitted = None
         if train is not None:
             is_there = train.stays_lazy and isinstance(train.source, Table)
             fitted = train.source.view() if is_there else ibis.memtable(pa.table(train.in_memory()[0]))
-        return query.build(sample.source, fitted, horizons).to_pyarrow()
+        return replace(query, apply=compiled(query.apply)).build(sample.source, fitted, horizons).to_pyarrow()
     return _on_relation(query, sample, train, horizons)
 
 
@@ -68,7 +69,8 @@ def _on_relation(
         relation = padded(sample).union(padded(train))
     schema = relation.limit(0).to_arrow_table().schema
     view = f"{_SCORED}_{uuid.uuid4().hex}"
-    sql = _sql(query, (schema,), train is not None, horizons).replace(f'"{_SCORED}"', view)
+    sides = [view] if train is None else [f"(FROM {view} WHERE {x}{_IS_TRAIN})" for x in ("NOT ", "")]
+    sql = _sql(query, [schema] * len(sides), sides, horizons)
     try:
         return relation.query(view, sql).to_arrow_table()
     finally:
@@ -78,33 +80,20 @@ def _on_relation(
 
 
 def _sql(
-    query: Query, schemas: tuple[pa.Schema, ...], is_stacked: bool, horizons: tuple[float, ...] | None
+    query: Query, schemas: Sequence[pa.Schema], tables: Sequence[str], horizons: tuple[float, ...] | None
 ) -> str:
     fields = tuple(tuple((field.name, field.type) for field in schema) for schema in schemas)
     if not query.curves or horizons is None or math.inf in horizons or list(horizons) != sorted(horizons):
-        return _compiled(query, fields, is_stacked, horizons, False)
-    template = _compiled(
-        query, fields, is_stacked, tuple(map(Placeholder, range(1, len(horizons) + 1))), True
-    )
-    spelled = [f"'{horizon!r}'::DOUBLE" for horizon in horizons]
-    whole = f"[{', '.join(spelled)}]"
-    return re.sub(
-        f"{_HOLE}(\\w+){_HOLE}",
-        lambda hole: whole if hole[1] == "all" else spelled[int(hole[1]) - 1],
-        template,
+        return _template(query, fields, horizons, False).filled(tables)
+    spelled = [f"{horizon:.17e}" for horizon in horizons]
+    template = _template(query, fields, tuple(map(Placeholder, range(1, len(horizons) + 1))), True)
+    return template.filled(
+        tables, lambda hole: f"[{', '.join(spelled)}]" if hole == "all" else spelled[int(hole) - 1]
     )
 
 
 @lru_cache(maxsize=128)
-def _compiled(query: Query, fields: tuple[Any, ...], is_stacked: bool, horizons: Any, has_holes: bool) -> str:
+def _template(query: Query, fields: tuple[Any, ...], horizons: Any, has_holes: bool) -> Template:
     """`has_holes` is here for the cache, to which a placeholder equals the number that it holds."""
-    schemas = [ibis.Schema.from_pyarrow(pa.schema(columns)) for columns in fields]
-    table, *rest = (
-        ibis.table(schema, name=name) for schema, name in zip(schemas, (_SCORED, _TRAIN), strict=False)
-    )
-    train = rest[0] if rest else None
-    if is_stacked:
-        table, train = table.filter(~table[_IS_TRAIN]), table.filter(table[_IS_TRAIN])
-    tree = syntax_tree(query.build(table, train, horizons), DUCKDB)
-    fill_parameters(tree, lambda name: f"{_HOLE}{name}{_HOLE}")
-    return render(tree, DUCKDB)
+    table, *train = (stand_in(ibis.Schema.from_pyarrow(pa.schema(x)), k) for k, x in enumerate(fields))
+    return Template.of(query.build(table, train[0] if train else None, horizons), DUCKDB)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from survsql import lazy
-from survsql.engine.sql import to_sql
+from survsql.engine.templates import to_sql
 from survsql.engine.values import is_between
 from survsql.errors import InputError
 from survsql.facade import embedded

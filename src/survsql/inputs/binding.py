@@ -15,6 +15,7 @@ from survsql.engine import series
 from survsql.engine.series import Series
 from survsql.engine.steps import where
 from survsql.engine.values import (
+    all_of,
     any_of,
     combine,
     double,
@@ -72,7 +73,7 @@ def bind_models(cohort: Cohort, models: Any, kind: Kind, cause: Labels) -> Predi
         raise InputError(f"Models need different names, and {MARGINAL_MODEL!r} is taken by the built-in one.")
     every = [_curves(curves) for curves in named.values()]
     blocks = [
-        _block(cohort, _for_cause(cohort, curves, cause), "p", str(name))
+        _block(cohort, _for_cause(cohort, curves, cause), kind, "p", str(name))
         for name, curves in zip(named, every, strict=True)
     ]
     from_data = any(curves.model is not None for curves in every)
@@ -100,7 +101,7 @@ def bind_causes(cohort: Cohort, by_cause: Any) -> Predictions:
         labels = _in_class_order(list(by_cause), declared)
     names = [f"p{k}" for k in range(1, labels.count + 1)]
     if isinstance(by_cause, Curves):
-        every, block = [by_cause], _block(cohort, by_cause, "p", DEFAULT_MODEL)
+        every, block = [by_cause], _block(cohort, by_cause, "probability", "p", DEFAULT_MODEL)
         blocks = [replace(block, cause=labels.position(_cause_of(block.table, by_cause)))]
     else:
         every = [_curves(by_cause[label]) for label in labels.labels]
@@ -110,6 +111,7 @@ def bind_causes(cohort: Cohort, by_cause: Any) -> Predictions:
                 _block(
                     cohort,
                     _for_cause(cohort, curves, FixedLabels([label])),
+                    "probability",
                     "p" if keyed else name,
                     DEFAULT_MODEL,
                 ),
@@ -179,7 +181,7 @@ def _assemble(
         model_names=model_names,
         horizons=horizons,
         last_horizon=None if horizons is None or times is None else double(max(times)),
-        horizon_count=len(times) if times else None,
+        fixed_times=None if horizons is None else times,
         are_checked=horizons is not None,
         is_survival=any(curves.survival for curves in every),
         is_all_survival=all(curves.survival for curves in every),
@@ -199,6 +201,7 @@ def _side_by_side(blocks: list[Block]) -> Block:
         ibis.greatest(*(each.highest for each in screens)),
         any_of(*(each.wrong_length for each in screens)),
         ibis.least(*(each.rise for each in screens)),
+        all_of(*(each.is_plain for each in screens)),
     )
     if first.cause is not None:
         return replace(first, values=combine(operator.or_, [block.values for block in blocks]), screen=screen)
@@ -217,7 +220,7 @@ def _side_by_side(blocks: list[Block]) -> Block:
     )
 
 
-def _block(cohort: Cohort, curves: Curves, name: str, model: str) -> Block:
+def _block(cohort: Cohort, curves: Curves, kind: Kind, name: str, model: str) -> Block:
     table = cohort.scored.table if curves.table is None else curves.table
     place = "the table" if curves.table is None else "the predictions' table"
     horizons = _horizons(table, curves, place)
@@ -232,7 +235,7 @@ def _block(cohort: Cohort, curves: Curves, name: str, model: str) -> Block:
         table,
         horizons,
         {name: values},
-        screen(values, curves.fixed_times, cohort.dialect),
+        screen(values, curves.fixed_times, kind, cohort.dialect),
         text(model) if curves.model is None else resolve(table, curves.model, "model", place).cast("string"),
         None if cohort.id is None else resolve(table, cohort.id, "id", place),
     )

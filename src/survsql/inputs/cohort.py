@@ -63,6 +63,8 @@ class Cohort:
     causes: Labels
     has_train: Flag
     is_stratified: Flag
+    # There are no groups and no strata. Only a macro needs this, since it has their keys either way.
+    is_whole: Flag = False
     is_weighted: Flag
     has_float32_time: Flag
     drop_missing: Flag

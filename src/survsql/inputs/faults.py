@@ -74,5 +74,6 @@ class Fault(Enum):
 LAST_DROPPABLE = Fault.PREDICTION_GAP.number
 
 
-def first_fault(found: Mapping[Fault, Flag]) -> Value:
-    return first_match([(found[fault], fault.number) for fault in Fault if fault in found], 0).cast("int8")
+def first_fault(found: Mapping[Fault, Flag], *, unless: Flag = False) -> Value:
+    faults = [(found[fault], fault.number) for fault in Fault if fault in found]
+    return first_match([(unless, 0), *faults], 0).cast("int8")

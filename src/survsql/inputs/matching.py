@@ -8,7 +8,7 @@ from ibis import Table
 from survsql.engine.joins import join
 from survsql.engine.series import Series, spread
 from survsql.engine.steps import aggregate, stack, step, where
-from survsql.engine.values import ZERO, any_of, double, only_if, ratio
+from survsql.engine.values import ZERO, all_of, any_of, double, only_if, ratio
 from survsql.inputs.faults import Fault, first_fault
 from survsql.inputs.predictions import Block, Predictions
 from survsql.inputs.subjects import Subjects
@@ -124,5 +124,8 @@ class Matching:
             faults[Fault.MISSING_PREDICTION] = any_of(
                 faults[Fault.MISSING_PREDICTION], columns["model"].isnull()
             )
-        rows = where(block.table, source.has_id)
-        return spread(rows, {**columns, "row_fault": first_fault(faults)}, parallel, self._dialect)
+        is_plain = all_of(
+            block.cause is None, block.screen.is_plain, block.has_model_series or block.models.notnull()
+        )
+        rows, fault = where(block.table, source.has_id), first_fault(faults, unless=is_plain)
+        return spread(rows, {**columns, "row_fault": fault}, parallel, self._dialect)

@@ -1,5 +1,6 @@
 """Predictions of any layout, as series on the rows of a table."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -32,6 +33,8 @@ class Screen:
     wrong_length: Flag = False
     # The last prediction less the first. Incidence can't fall.
     rise: Value = ZERO
+    # True where none of the above can show a fault, so that most rows need only this one test.
+    is_plain: Flag = False
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ class Predictions:
     # The horizons, if every row has the same, and a time that none of them exceeds.
     horizons: Series | None
     last_horizon: Value | None
-    horizon_count: int | None = None
+    # The same horizons as numbers, if they are known when the query is built.
+    fixed_times: tuple[float, ...] | None = None
     are_checked: bool = True
     # An infinite horizon stands for "no tau".
     may_be_infinite: bool = False
@@ -105,7 +109,7 @@ class Predictions:
         return found
 
 
-def screen(values: Series, times: tuple[float, ...] | None, dialect: Dialect) -> Screen:
+def screen(values: Series, times: tuple[float, ...] | None, kind: Kind, dialect: Dialect) -> Screen:
     """`times` is None for long rows, which have one value each."""
     rise, wrong_length = ZERO, False
     if times is not None and len(times) > 1:
@@ -115,6 +119,11 @@ def screen(values: Series, times: tuple[float, ...] | None, dialect: Dialect) ->
         values = list({value.op(): value for value in values}.values())
     else:
         wrong_length = (values.length() != len(times or ())).coalesce(False)
-    return Screen(
-        series.has_missing(values, dialect), series.lowest(values), series.highest(values), wrong_length, rise
-    )
+    return screen_of(values, wrong_length, rise, kind, dialect)
+
+
+def screen_of(values: Series, wrong_length: Flag, rise: Value, kind: Kind, dialect: Dialect) -> Screen:
+    low, high = (0, 1) if kind == "probability" else (-math.inf, math.inf)
+    is_plain = all_of(negate(wrong_length), series.are_between(values, low, high, dialect))
+    ends = series.lowest(values), series.highest(values)
+    return Screen(series.has_missing(values, dialect), *ends, wrong_length, rise, is_plain)

@@ -8,13 +8,15 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.joins import join
+from survsql.engine.joins import as_lookup, join
 from survsql.engine.steps import aggregate, branch, stack, step, where
 from survsql.engine.values import (
     INFINITY,
     ZERO,
     Flag,
     all_of,
+    any_of,
+    double,
     first_match,
     indicator,
     is_between,
@@ -36,6 +38,7 @@ DROPPED = -1
 IN_TRAIN = 64
 # `fault * FAULT_UNIT + rows` orders faults by priority, so one MIN finds the first and its count.
 FAULT_UNIT = 2**48
+_MOST_GRID_TIMES = 64
 
 
 class Study:
@@ -50,9 +53,13 @@ class Study:
         horizons: Any = None,
         uses_train: bool = True,
         needs_squares: bool = False,
+        needs_curve: Flag = True,
     ) -> None:
         self.cohort, self.target, self.predictions = checked_cohort(cohort), target, predictions
         self.dialect, self._needs_squares = cohort.dialect, needs_squares
+        # Without a censoring curve, all times between two horizons are alike, and are counted together.
+        times = predictions.fixed_times if predictions and needs_curve is False else None
+        self._grid = sorted(times) if times and len(times) <= _MOST_GRID_TIMES else None
         self.has_train = all_of(uses_train, cohort.has_train)
         self.subjects = Subjects(cohort, target, None if predictions is None else predictions.last_horizon)
         self.group_keys = ["group_id"] if cohort.scored.by else []
@@ -103,9 +110,12 @@ class Study:
         """
         assert self.predictions is not None and self.predictions.beside is not None
         source = self.cohort.scored
-        faults = self.predictions.faults(self.predictions.beside.screen, self.cohort.drop_missing)
+        screen = self.predictions.beside.screen
+        found = {} if screened is False else self.predictions.faults(screen, self.cohort.drop_missing)
         columns = self.subjects.columns(
-            source, {fault: all_of(screened, found) for fault, found in faults.items()}
+            source,
+            {fault: all_of(screened, flag) for fault, flag in found.items()},
+            has_none=any_of(negate(screened), screen.is_plain),
         )
         columns |= carried
         if source.has_id is True:
@@ -121,7 +131,13 @@ class Study:
         if not added:
             return rows
         keys = self.subjects.by_keys + self.subjects.strata_keys
-        return join(rows, self.strata.select(*keys, *added), [], self.dialect, nullable=keys)
+        return join(rows, self._lookup.select(*keys, *added), [], self.dialect, nullable=keys)
+
+    @cached_property
+    def _lookup(self) -> Table:
+        keys = self.subjects.by_keys + self.subjects.strata_keys
+        strata = self.strata.select(*keys, *self.stratum_keys, "end", "last")
+        return as_lookup(strata, self.dialect) if keys else strata
 
     @cached_property
     def counts(self) -> Table:
@@ -149,11 +165,13 @@ class Study:
         keys, ok = by + self.subjects.strata_keys, counts.fault == 0
 
         def end(prefix: str) -> Value:
-            censored, events = counts[f"{prefix}censored"], counts[f"{prefix}events"]
-            last_censored = counts.time.max(where=censored > 0)
-            return ibis.ifelse(
-                last_censored == counts.time.max(where=censored + events > 0), last_censored, INFINITY
+            last_event, last_censored = (
+                counts[f"{prefix}last_{name}"].max(where=ok)
+                if self._grid
+                else counts.time.max(where=counts[prefix + name] > 0)
+                for name in ("events", "censored")
             )
+            return ibis.ifelse(last_censored >= last_event.coalesce(ZERO), last_censored, INFINITY)
 
         faulty_rows = ibis.greatest(counts.n, counts.fit_n)
         strata = aggregate(
@@ -213,6 +231,10 @@ class Study:
         )
 
     @property
+    def has_one_horizon(self) -> bool:
+        return self.predictions is not None and len(self.predictions.fixed_times or ()) == 1
+
+    @property
     def pooled_keys(self) -> list[str]:
         """What tells the strata of one group apart."""
         return self.stratum_keys[len(self.group_keys) :]
@@ -236,7 +258,8 @@ class Study:
     def _count(self, rows: Table, is_scored: Flag, fit: Mapping[str, Value]) -> Table:
         ok = rows.fault == 0
         keys = {key: rows[key] for key in self.subjects.by_keys}
-        keys |= {key: first_match([(ok, rows[key])], None) for key in (*self.subjects.strata_keys, "time")}
+        keys |= {key: first_match([(ok, rows[key])], None) for key in self.subjects.strata_keys}
+        keys["time"] = first_match([(ok, self._on_grid(rows.time))], None)
         return rows.aggregate(
             by=[value.name(key) for key, value in keys.items()] + [rows.fault],
             n_cases=indicator(all_of(is_scored, rows.code > CENSORED)).sum(),
@@ -246,10 +269,19 @@ class Study:
             **fit,
         )
 
+    def _on_grid(self, time: Value) -> Value:
+        """The first horizon from `time` on, or `time` itself if every time is counted."""
+        if self._grid is None:
+            return time
+        ends = [self.cohort.on_time_scale(double(horizon)) for horizon in self._grid]
+        return ibis.cases(*((time <= end, end) for end in ends), else_=INFINITY)
+
     def _tallies(self, rows: Table, prefix: str, counted: Flag) -> dict[str, Value]:
         sums = {"n": rows.count() if isinstance(counted, bool) else indicator(counted).sum()}
         for name, left_so in (("events", rows.code != CENSORED), ("censored", rows.code == CENSORED)):
             sums[name] = only_if(all_of(counted, left_so), rows.v).sum()
+            if self._grid:
+                sums[f"last_{name}"] = rows.time.max(where=all_of(counted, left_so, rows.v > 0))
             if self._needs_squares:
                 sums[f"{name}_squared"] = only_if(all_of(counted, left_so), rows.v * rows.v).sum()
         return {prefix + name: total for name, total in sums.items()}

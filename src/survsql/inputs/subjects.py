@@ -12,7 +12,7 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.steps import stack, step, where
-from survsql.engine.values import INFINITY, Flag, all_of, double, first_match, is_missing, negate
+from survsql.engine.values import INFINITY, Flag, all_of, any_of, double, first_match, is_missing, negate
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.faults import Fault, first_fault
 from survsql.inputs.target import Target, event_code, status_faults
@@ -43,19 +43,22 @@ class Subjects:
             parts.append(self.by_id(source, columns, merge=True, within=self.by_keys).select(*columns))
         return stack(parts)
 
-    def columns(self, source: Outcomes, faults: Mapping[Fault, Flag] | None = None) -> dict[str, Value]:
+    def columns(
+        self, source: Outcomes, faults: Mapping[Fault, Flag] | None = None, *, has_none: Flag = True
+    ) -> dict[str, Value]:
+        """`faults` are further ones. `has_none` is a quick test that rules those out."""
         time, weight = source.time, source.weight
         found = {
             Fault.MISSING_TIME: is_missing(time),
             Fault.INVALID_TIME: (time < 0) | (time == INFINITY),
             **status_faults(self.cohort, source.status),
-            **(faults or {}),
         }
         if self.cohort.is_weighted is not False:
             found[Fault.MISSING_WEIGHT] = is_missing(weight)
             found[Fault.INVALID_WEIGHT] = (weight < 0) | (weight == INFINITY)
         if source.id is not None:
             found[Fault.MISSING_ID] = all_of(source.has_id, source.id.isnull())
+        is_plain = all_of(bool(faults), negate(any_of(*found.values())), has_none)
         if self.last_horizon is not None and source is self.cohort.scored:
             # The margin covers a horizon that is rounded up to a float32.
             time = ibis.ifelse(time > self.last_horizon * double(1 + 1e-6), INFINITY, time)
@@ -65,7 +68,7 @@ class Subjects:
             "time": time,
             "code": event_code(self.cohort, self.target, source.status),
             "v": weight,
-            "fault": first_fault(found),
+            "fault": first_fault({**found, **(faults or {})}, unless=is_plain),
         }
 
     def by_id(

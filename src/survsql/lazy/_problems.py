@@ -57,8 +57,8 @@ def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:
         Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped.")
     )
 
-    messages = ibis.literal([spell(fault.code, fault.message, names) for fault in Fault])
-    fault = messages[((rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN - 1).cast("int32")]
+    number = (rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN
+    fault = number.cases(*((each.number, spell(each.code, each.message, names)) for each in Fault))
     return ibis.coalesce(first_problem(before_faults, names), fault, first_problem(later, names))
 
 

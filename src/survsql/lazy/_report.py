@@ -7,7 +7,6 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.joins import join
-from survsql.engine.sql import built_for
 from survsql.engine.steps import columns, step
 from survsql.engine.values import INFINITY, all_of, any_of, choose, double, first_match, negate, null, text
 from survsql.errors import InputError
@@ -82,7 +81,7 @@ def report(
 
 def in_order(cohort: Cohort, result: Table, keys: Sequence[str], *, with_strata: bool = False) -> Table:
     order = [*cohort.by_names, *(cohort.strata_names if with_strata else ()), *keys]
-    return built_for(cohort.dialect, result).order_by(order)
+    return step("result", result).order_by(order)
 
 
 def _check_names(study: Study, result_columns: Sequence[str], with_strata: bool) -> None:

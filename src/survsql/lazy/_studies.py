@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from survsql.engine.values import all_of, any_of, negate
+from survsql.engine.values import Flag, all_of, any_of, negate
 from survsql.errors import InputError
 from survsql.inputs.binding import at_times, bind_models
 from survsql.inputs.cohort import Cohort
@@ -47,10 +47,16 @@ def survival_study(cohort: Cohort, curves: Any, conf_level: Any) -> Study:
     return study
 
 
-def one_event_study(cohort: Cohort, prediction: Any, tau: Any, conf_level: Any, kind: Kind) -> Study:
+def one_event_study(
+    cohort: Cohort, prediction: Any, tau: Any, conf_level: Any, kind: Kind, *, needs_curve: Flag = True
+) -> Study:
     predictions = bind_models(cohort, at_times(prediction, tau, "tau"), kind, NO_LABELS)
     study = Study(
-        cohort, ONE_EVENT, predictions, needs_squares=conf_level is not None and kind == "mean_time"
+        cohort,
+        ONE_EVENT,
+        predictions,
+        needs_squares=conf_level is not None and kind == "mean_time",
+        needs_curve=needs_curve,
     )
     study.require_level(conf_level)
     return study

@@ -18,10 +18,12 @@ from survsql.inputs.labels import MOST_CAUSES, Labels, Status, one_label
 from survsql.inputs.predictions import MARGINAL_MODEL
 from survsql.inputs.study import Study
 from survsql.inputs.target import CENSORED, Target
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order, report
 from survsql.lazy._results import KEYS, MEASURED
 
 
+@compiled
 def aalen_johansen(
     cohort: Cohort,
     horizons: Sequence[float] | None = None,

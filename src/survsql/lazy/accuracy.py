@@ -3,14 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine import series
 from survsql.engine.joins import join
 from survsql.engine.steps import branch, step
-from survsql.engine.values import ONE, Flag, all_of, first_match, negate, null, only_if, ratio
+from survsql.engine.values import (
+    Flag,
+    all_of,
+    first_match,
+    indicator,
+    is_expression,
+    negate,
+    null,
+    only_if,
+    ratio,
+)
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
@@ -19,6 +28,7 @@ from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
 from survsql.inputs.target import CENSORED, Target
+from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 
 _CLOSING_DAY = (
@@ -27,6 +37,7 @@ _CLOSING_DAY = (
 )
 
 
+@compiled
 def accuracy_in_time(
     cohort: Cohort, curves: Mapping[Any, Curves] | Sequence[Curves] | Curves, *, weighted: bool = False
 ) -> Table:
@@ -38,10 +49,11 @@ def accuracy_in_time(
     Alberge et al. (2025).
     """
     predictions = bind_causes(checked_cohort(cohort), curves)
-    study = Study(cohort, Target(predictions.causes, needs_every_cause=True, is_pooled=True), predictions)
-    rule = rule_for(study, "accuracy", applies=weighted)
+    target = Target(predictions.causes, needs_every_cause=True, is_pooled=True)
+    is_weighted: Flag = weighted if is_expression(weighted) else bool(weighted)
+    study = Study(cohort, target, predictions, needs_curve=is_weighted)
+    rule = rule_for(study, "accuracy", applies=is_weighted)
     plain = Cells(study, None)
-    is_weighted: Flag = weighted
     sums = branch(is_weighted, lambda: Cells(study, rule).sums(_terms), lambda: plain.sums(_terms))
     sums = join(study.with_totals(sums, "end"), study.horizons, ["horizon"], study.dialect)
     closing = all_of(negate(is_weighted), sums.t == sums.end)
@@ -54,8 +66,9 @@ def accuracy_in_time(
 
 
 def _terms(cell: Cell) -> dict[str, Value]:
-    likeliest = series.highest(cell.p)
-    predicted = ibis.ifelse(1 - series.total(cell.p) >= likeliest, 0, series.position_of(cell.p, likeliest))
-    observed = ibis.ifelse(cell.survives, 0, cell.code)
-    weight = cell.weight if cell.rule else only_if(cell.survives | (cell.code != CENSORED), ONE)
-    return {"correct": only_if(predicted == observed, weight), "counted": weight}
+    expects_none = series.none_exceeds(cell.p, 1 - series.total(cell.p))
+    has_its_cause = series.position_of_highest(cell.p) == cell.code
+    is_right = (expects_none == cell.survives) & (cell.survives | has_its_cause)
+    if cell.rule is None:
+        return {"correct": indicator(is_right), "counted": indicator(cell.survives | (cell.code != CENSORED))}
+    return {"correct": only_if(is_right, cell.weight), "counted": cell.weight}

@@ -1,16 +1,18 @@
 """The time-dependent area under the ROC curve."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from ibis import Table
+from ibis.expr.types import Value
 
 from survsql.engine.joins import join
-from survsql.engine.steps import aggregate, step
-from survsql.engine.values import only_if, ratio
-from survsql.engine.windows import rank_sums
+from survsql.engine.steps import aggregate, branch, columns, stack, step
+from survsql.engine.values import Flag, is_constant, is_given, only_if, ratio
+from survsql.engine.windows import outranked, rank_sums
 from survsql.errors import InputError
-from survsql.estimators.cells import Cells
+from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.binding import at_times
@@ -18,10 +20,12 @@ from survsql.inputs.cohort import Cohort
 from survsql.inputs.columns import Column
 from survsql.inputs.curves import Curves
 from survsql.inputs.problems import Check, first_problem
+from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study
 
 
+@compiled
 def time_dependent_auc(
     cohort: Cohort,
     marker: Column | Curves,
@@ -40,26 +44,43 @@ def time_dependent_auc(
         raise InputError("A fixed risk score needs the `horizons` at which to score it.", "invalid_horizon")
     study = curves_study(cohort, at_times(marker, horizons), cause, conf_level, kind="score")
     cells = Cells(study, rule_for(study, "rank"))
-    return metric_table(cells, auc(cells, with_errors=conf_level is not None), conf_level)
+    return metric_table(cells, auc(cells, with_errors=is_given(conf_level)), conf_level)
 
 
-def auc(cells: Cells, *, with_errors: bool) -> Estimate:
-    study, rows = cells.study, cells.table
-    cell = cells.cell(rows)
-    mass = only_if(rows.v > 0, rows.v * cell.weight)
-    kept = rows.columns if with_errors else [*cells.keys, "p"]
-    rows = rows.select(*kept, case=only_if(cell.is_case, mass), control=only_if(~cell.is_case, mass))
-    rows = step("cases_and_controls", rows.filter(rows.case + rows.control > 0))
-    classes = ["control", "case"] if with_errors else ["control"]
-    ranked = step("placements", rank_sums(rows, study.dialect, partition=cells.keys, by="p", of=classes))
-    beaten = ranked.control_below + ranked.control_tied / 2
+def _beaten(placed: Table) -> Value:
+    return placed.control_below + placed.control_tied / 2
 
-    sums = aggregate(
-        ranked,
-        cells.keys,
-        wins=(ranked.case * beaten).sum(),
-        cases=ranked.case.sum(),
-        controls=ranked.control.sum(),
+
+def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
+    study, dialect = cells.study, cells.study.dialect
+
+    def classes(rows: Table, cell: Cell, kept: Mapping[str, Value]) -> Table:
+        mass = only_if(cell.v > 0, cell.v * cell.weight)
+        case, control = only_if(cell.is_case, mass), only_if(~cell.is_case, mass)
+        rows = rows.select(**{**kept, "p": cell.p}, case=case, control=control)
+        return rows.filter(rows.case + rows.control > 0)
+
+    def totals(rows: Table, keys: Sequence[str], beaten: Value) -> Table:
+        wins = (rows.case * beaten).sum()
+        return aggregate(rows, keys, wins=wins, cases=rows.case.sum(), controls=rows.control.sum())
+
+    def lane_totals(rows: Table, cell: Cell, keys: Mapping[str, Value]) -> Table:
+        varying = {name: key for name, key in keys.items() if not is_constant(key)}
+        rows = outranked(classes(rows, cell, varying), dialect, partition=list(varying), by="p", of="control")
+        sums = totals(rows, list(varying), rows.outranked)
+        return sums.mutate(**{name: key for name, key in keys.items() if name not in varying})
+
+    @cache
+    def placements() -> Table:
+        rows = classes(cells.table, cells.cell(cells.table), columns(cells.table, cells.table.columns))
+        return step(
+            "placements", rank_sums(rows, dialect, partition=cells.keys, by="p", of=["control", "case"])
+        )
+
+    sums = branch(
+        with_errors,
+        lambda: totals(placements(), cells.keys, _beaten(placements())),
+        lambda: stack([lane_totals(*lane) for lane in cells.lanes()]),
     )
     sums = step("auc", sums.mutate(estimate=ratio(sums.wins, sums.cases * sums.controls).clip(0, 1)))
     gaps = [
@@ -74,10 +95,9 @@ def auc(cells: Cells, *, with_errors: bool) -> Estimate:
     ]
 
     def influence() -> Table:
-        rows = study.with_totals(join(ranked, sums, cells.keys, study.dialect), "total")
-        beaten = rows.control_below + rows.control_tied / 2
+        rows = study.with_totals(join(placements(), sums, cells.keys, study.dialect), "total")
         beaten_by = rows.cases - rows.case_below - rows.case_tied / 2
-        excess = rows.case * (beaten - rows.estimate * rows.controls) + rows.control * (
+        excess = rows.case * (_beaten(rows) - rows.estimate * rows.controls) + rows.control * (
             beaten_by - rows.estimate * rows.cases
         )
         return rows.mutate(r=ratio(rows.total * excess, rows.v * rows.cases * rows.controls))

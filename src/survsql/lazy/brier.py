@@ -13,10 +13,12 @@ from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
+from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study, survival_study
 
 
+@compiled
 def brier_score_incidence(
     cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
@@ -29,6 +31,7 @@ def brier_score_incidence(
     return _table(curves_study(cohort, curves, cause, conf_level), "brier_score_incidence", conf_level)
 
 
+@compiled
 def brier_score(cohort: Cohort, curves: Curves, *, conf_level: float | None = None) -> Table:
     """The Brier score of survival curves, marked `survival=True`. Any event counts. Lower is better."""
     return _table(survival_study(cohort, curves, conf_level), "brier_score", conf_level)

@@ -27,6 +27,7 @@ from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.problems import Check, first_problem
 from survsql.inputs.target import CASE, CENSORED
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order, report
 from survsql.lazy._studies import curves_study
 
@@ -39,6 +40,7 @@ _ENDS_EARLY = (
 )
 
 
+@compiled
 def calibration(
     cohort: Cohort, curves: Curves, *, cause: Any = None, bins: int = 10, conf_level: float | None = 0.95
 ) -> Table:

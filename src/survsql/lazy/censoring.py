@@ -12,11 +12,13 @@ from survsql.estimators.conventions import rule_for
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.study import Study
 from survsql.inputs.target import ANY_EVENT, CENSORED
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order, report
 
 _ROW_COUNTS = ("n", "n_dropped")
 
 
+@compiled
 def censoring_curve(cohort: Cohort) -> Table:
     """G, the Kaplan-Meier probability of not yet being censored, at each time of the rows it is fitted on.
 
@@ -45,6 +47,7 @@ def censoring_curve(cohort: Cohort) -> Table:
     return in_order(cohort, rows, ["time"], with_strata=True)
 
 
+@compiled
 def ipcw_weights(cohort: Cohort, horizons: Sequence[float]) -> Table:
     """Each subject's inverse probability of censoring weight at each horizon, in the column `weight`.
 
@@ -77,6 +80,7 @@ def ipcw_weights(cohort: Cohort, horizons: Sequence[float]) -> Table:
     return in_order(cohort, result, [*keys, "horizon"])
 
 
+@compiled
 def weight_summary(cohort: Cohort, horizons: Sequence[float]) -> Table:
     """How much follow-up is there at each horizon, and how uneven are the weights?
 

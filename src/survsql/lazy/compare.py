@@ -16,6 +16,7 @@ from survsql.inputs.columns import Column
 from survsql.inputs.curves import Curves
 from survsql.inputs.predictions import MARGINAL_MODEL
 from survsql.inputs.study import Study
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order
 from survsql.lazy._results import KEYS, metric_rows
 from survsql.lazy._studies import curves_study, one_event_study
@@ -23,6 +24,7 @@ from survsql.lazy.concordance import pair_estimate
 from survsql.lazy.score import standard_metrics
 
 
+@compiled
 def compare(
     cohort: Cohort,
     models: Mapping[str, Curves] | Curves,
@@ -41,6 +43,7 @@ def compare(
     return in_order(cohort, _differences(cells, estimates, name, conf_level), KEYS)
 
 
+@compiled
 def compare_concordance(
     cohort: Cohort,
     risks: Mapping[str, Column | Curves],

@@ -15,11 +15,13 @@ from survsql.inputs.cohort import Cohort
 from survsql.inputs.columns import Column
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
+from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study, one_event_study
 from survsql.lazy.regression import predicted_rmst_to_risk
 
 
+@compiled
 def concordance_index(
     cohort: Cohort, risk: Column | Curves, tau: float | None = None, *, conf_level: float | None = None
 ) -> Table:
@@ -28,11 +30,11 @@ def concordance_index(
     An event by `tau` is compared with the rows that outlast it, and every pair weighs the same, so the result
     depends on the censoring. Harrell, Lee and Mark (1996).
     """
-    return _table(
-        one_event_study(cohort, risk, tau, conf_level, "score"), None, "concordance_index", conf_level
-    )
+    study = one_event_study(cohort, risk, tau, conf_level, "score", needs_curve=False)
+    return _table(study, None, "concordance_index", conf_level)
 
 
+@compiled
 def concordance_index_ipcw(
     cohort: Cohort, risk: Column | Curves, tau: float | None = None, *, conf_level: float | None = None
 ) -> Table:
@@ -44,6 +46,7 @@ def concordance_index_ipcw(
     return _table(study, rule_for(study, "rank"), "concordance_index_ipcw", conf_level)
 
 
+@compiled
 def uno_c_from_predicted_rmst(
     cohort: Cohort,
     predicted_rmst: Column | Curves,
@@ -62,6 +65,7 @@ def uno_c_from_predicted_rmst(
     )
 
 
+@compiled
 def concordance_index_incidence(
     cohort: Cohort,
     incidence: Column | Curves,

@@ -13,6 +13,7 @@ from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
+from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study, survival_study
 from survsql.lazy.brier import brier
@@ -20,6 +21,7 @@ from survsql.lazy.brier import brier
 _NEEDS_TWO = "An integral needs at least two horizons. Give more, or use the Brier score."
 
 
+@compiled
 def integrated_brier_score_incidence(
     cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
@@ -29,15 +31,14 @@ def integrated_brier_score_incidence(
     )
 
 
+@compiled
 def integrated_brier_score(cohort: Cohort, curves: Curves, *, conf_level: float | None = None) -> Table:
     """The trapezoid of `brier_score` over the horizons, divided by their span. Lower is better."""
     return _table(survival_study(cohort, curves, conf_level), "integrated_brier_score", conf_level)
 
 
 def _table(study: Study, metric: str, conf_level: float | None) -> Table:
-    study.require(
-        study.predictions is not None and study.predictions.horizon_count != 1, _NEEDS_TWO, "invalid_horizon"
-    )
+    study.require(not study.has_one_horizon, _NEEDS_TWO, "invalid_horizon")
     cells = Cells(study, rule_for(study, "brier"), numbered=is_given(conf_level))
     return metric_table(cells, integrated(cells, brier(cells, metric), metric), conf_level)
 

@@ -13,11 +13,13 @@ from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
+from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study
 from survsql.lazy.brier import weighted_loss
 
 
+@compiled
 def ipa(cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None) -> Table:
     """How much of the marginal model's Brier score does the model remove? 1 is perfect; 0 or less, useless.
 

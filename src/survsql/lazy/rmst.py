@@ -28,6 +28,7 @@ from survsql.inputs.columns import Column
 from survsql.inputs.curves import Curves
 from survsql.inputs.problems import Check, first_problem
 from survsql.inputs.target import CENSORED
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import NOTES, in_order
 from survsql.lazy._results import KEYS, metric_rows
 from survsql.lazy._studies import one_event_study
@@ -52,6 +53,7 @@ FIELDS = (
 _NEED_AN_ESTIMATE = ("rmse", "normalized_rmse", "weighted_normalized_squared_error_sum")
 
 
+@compiled
 def ipcw_rmst_rmse(
     cohort: Cohort,
     predicted_rmst: Column | Curves,

@@ -13,6 +13,7 @@ from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order
 from survsql.lazy._results import KEYS, metric_rows
 from survsql.lazy._studies import curves_study
@@ -22,6 +23,7 @@ from survsql.lazy.integrated_brier import integrated
 from survsql.lazy.ipa import prediction_accuracy
 
 
+@compiled
 def score(
     cohort: Cohort,
     models: Mapping[str, Curves] | Curves,
@@ -56,6 +58,6 @@ def standard_metrics(study: Study, conf_level: Any, *, with_marginal: Flag) -> t
         pointwise,
         integrated(cells, pointwise, "integrated_brier_score_incidence"),
         prediction_accuracy(cells),
-        auc(cells, with_errors=conf_level is not None),
+        auc(cells, with_errors=with_errors),
         concordance(cells, "concordance_index_incidence", has_competing=True, with_errors=with_errors),
     ]

@@ -18,6 +18,7 @@ from survsql.estimators.conventions import rule_for
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
+from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order, report
 from survsql.lazy._studies import curves_study
 
@@ -27,6 +28,7 @@ _KEYS = ("model", "cause", "horizon", "threshold")
 _MASSES = ("case", "control", "v")
 
 
+@compiled
 def threshold_metrics(
     cohort: Cohort, curves: Curves, *, cause: Any = None, thresholds: Sequence[float] | None = None
 ) -> Table:

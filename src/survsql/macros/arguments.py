@@ -5,8 +5,13 @@ tests when it binds the call. Every name starts with `PREFIX`, because an inner 
 argument that is spelled like it.
 """
 
+from typing import TypeAlias
+
 from survsql.catalogue import TAKE_TAU, Takes
 from survsql.inputs.predictions import DEFAULT_MODEL
+
+# The columns of nested selects, from the innermost. Each may read those before it.
+Layers: TypeAlias = tuple[dict[str, str], ...]
 
 PREFIX = "_ss_"
 # Placeholder fields, since a struct can't be empty.
@@ -82,7 +87,7 @@ def _horizons(takes: Takes) -> dict[str, str]:
     }
 
 
-def _one_curve(takes: Takes, survival: str) -> tuple[dict[str, str], dict[str, str]]:
+def _one_curve(takes: Takes, survival: str) -> Layers:
     values = "_ss_given"
     if takes == "marker":
         values = "CASE WHEN _ss_is_list THEN _ss_given ELSE list_resize(_ss_given, _ss_n_horizons, _ss_given[1]) END"
@@ -100,7 +105,7 @@ def _one_curve(takes: Takes, survival: str) -> tuple[dict[str, str], dict[str, s
     )
 
 
-def _several_curves(names: str, curves: str, survival: str) -> tuple[dict[str, str], dict[str, str]]:
+def _several_curves(names: str, curves: str, survival: str) -> Layers:
     complements = _each(curves, "list_transform(_ss_x, lambda _ss_s: 1 - _ss_s)")
     return (
         {"names": names, "curves": f"CASE WHEN {survival} THEN {complements} ELSE {curves} END"},
@@ -112,7 +117,7 @@ def _several_curves(names: str, curves: str, survival: str) -> tuple[dict[str, s
     )
 
 
-def _models(survival: str) -> tuple[dict[str, str], dict[str, str]]:
+def _models(survival: str) -> Layers:
     names = f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_NAMES} ELSE [{_MODEL}] END"
     given, derived = _several_curves(
         names, f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} ELSE [{_VALUES}] END", survival
@@ -123,7 +128,7 @@ def _models(survival: str) -> tuple[dict[str, str], dict[str, str]]:
     }
 
 
-def _causes() -> tuple[dict[str, str], dict[str, str]]:
+def _causes() -> Layers:
     curves = (
         f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} "
         "WHEN typeof(prediction) LIKE '%][%]' THEN TRY_CAST(prediction AS DOUBLE[][]) "
@@ -141,12 +146,15 @@ def _causes() -> tuple[dict[str, str], dict[str, str]]:
     )
     order = f"list_grade_up({_each('_ss_names', place)})"
     ordered = f"CASE WHEN _ss_is_struct THEN list_select(_ss_curves, {order}) ELSE _ss_curves END"
-    return given | {"is_struct": _IS_STRUCT}, derived | {
+    derived |= {
         "horizons": "_ss_given_horizons",
         "cause_names": f"list_select(_ss_names, {order})",
         "n_curves": "len(_ss_curves)",
-        "by_cause": f"list_transform(range(1, _ss_n_horizons + 1), lambda _ss_j: {_each(ordered, '_ss_x[_ss_j]')})",
+        "ordered": ordered,
     }
+    at_horizon = _each("_ss_ordered", "_ss_x[_ss_j]")
+    by_cause = f"list_transform(range(1, _ss_n_horizons + 1), lambda _ss_j: {at_horizon})"
+    return given | {"is_struct": _IS_STRUCT}, derived, {"by_cause": by_cause}
 
 
 def _select(columns: dict[str, str]) -> str:
@@ -162,10 +170,10 @@ def front(takes: Takes, survival: str) -> str:
             "scores": lambda: _models(survival),
             "causes": _causes,
         }
-        given, derived = special[takes]() if takes in special else _one_curve(takes, survival)
-        source = (
-            f"SELECT *, {_select(derived)}\n  FROM ({_rows('tbl', _OUTCOMES | _horizons(takes) | given)})"
-        )
+        given, *derived = special[takes]() if takes in special else _one_curve(takes, survival)
+        source = _rows("tbl", _OUTCOMES | _horizons(takes) | given)
+        for columns in derived:
+            source = f"SELECT *, {_select(columns)}\n  FROM ({source})"
         about["prediction_name"] = "concat(alias(prediction))"
     return (
         f"{PREFIX}source AS NOT MATERIALIZED (\n  {source}),\n"

@@ -1,6 +1,7 @@
-"""Write `sql/survsql.sql`: `python -m survsql.macros.generate > sql/survsql.sql`."""
+"""Write `sql/survsql.sql`: `python -m survsql.macros.generate sql/survsql.sql`."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import ibis
@@ -11,7 +12,7 @@ from sqlglot import exp
 from survsql import lazy
 from survsql.catalogue import METRICS, Metric
 from survsql.engine.dialects import DUCKDB
-from survsql.engine.sql import fill_parameters, render, syntax_tree
+from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
 from survsql.engine.steps import STEP_PREFIX
 from survsql.engine.values import Flag, parameter
 from survsql.inputs.dates import DAYS_PER_UNIT, status_observed, time_observed
@@ -112,7 +113,7 @@ def _option(name: str, default: Any) -> Any:
 
 
 def _query(result: Table, front_steps: str) -> str:
-    tree = syntax_tree(result, DUCKDB)
+    tree, _ = tidy_tree(result, DUCKDB)
     for identifier in tree.find_all(exp.Identifier):
         identifier.set("this", PREFIX + identifier.name.removeprefix(STEP_PREFIX))
         identifier.set("quoted", False)
@@ -195,4 +196,4 @@ def _scalar_macros() -> list[str]:
 
 
 if __name__ == "__main__":
-    sys.stdout.write(generate())
+    Path(sys.argv[1]).write_text(generate(), encoding="utf-8")

@@ -7,12 +7,11 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.catalogue import TAKE_TAU, Takes
-from survsql.engine import series
 from survsql.engine.dialects import DUCKDB
 from survsql.engine.values import INFINITY, Flag, Text, choose, parameter, whole_or_decimal_text
 from survsql.inputs.cohort import CONVENTIONS, Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Labels, Status
-from survsql.inputs.predictions import Block, Kind, Predictions, Screen
+from survsql.inputs.predictions import Block, Kind, Predictions, screen_of
 from survsql.inputs.problems import Check
 from survsql.macros.arguments import PREFIX, name_list
 
@@ -127,6 +126,7 @@ class MacroCohort(Cohort):
         self.causes = ArgumentLabels(name_list("causes"), "causes IS NOT NULL")
         self.has_train = parameter("train IS NOT NULL", "boolean")
         self.is_stratified = parameter("censoring_by IS NOT NULL", "boolean")
+        self.is_whole = parameter('"by" IS NULL AND censoring_by IS NULL', "boolean")
         self.is_weighted = _about("is_weighted", "boolean")
         self.has_float32_time = _about("has_float32_time", "boolean")
         self.drop_missing = parameter("coalesce(CAST(drop_missing AS BOOLEAN), false)", "boolean")
@@ -173,7 +173,7 @@ def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: F
         table,
         table.horizons,
         {"p": table.by_cause if takes == "causes" else values},
-        Screen(series.has_missing(values, DUCKDB), values.mins(), values.maxs(), wrong_length, table.rise),
+        screen_of(values, wrong_length, table.rise, kind, DUCKDB),
         table.models if takes in ("models", "scores") else table.model,
         table.id,
     )

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ibis import Table
 
 from survsql import lazy
-from survsql.engine.sql import to_sql
+from survsql.engine.templates import to_sql
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.predictions import MARGINAL_MODEL

@@ -1,0 +1,72 @@
+# Every target sets up what it needs. Python 3.11 or later and make are enough, except where a target says more.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PYTEST := -m pytest -q -n 2 --dist worksteal
+
+.PHONY: demo test test-duckdb-1.5 test-engines lint sql bench bench-scale coverage fuzz reference
+
+$(VENV)/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt uv
+	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(VENV)/engines-ready: $(VENV)/ready
+	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e '.[postgres,spark]' playwright
+	touch $@
+
+.venv-duckdb-1.5/ready: $(VENV)/ready
+	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q -p $(@D) -c constraints.txt -e '.[dev]' 'duckdb==1.5.*' 'duckdb-cli==1.5.*'
+	touch $@
+
+# The other packages, which never share an environment with survsql's tests.
+.venv-peers/ready: $(VENV)/ready benchmarks/peers.txt
+	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q -p $(@D) -r benchmarks/peers.txt
+	touch $@
+
+demo: $(VENV)/ready
+	$(BIN)/survsql demo --report mgus2-report.html
+
+test: $(VENV)/ready
+	$(BIN)/python $(PYTEST)
+
+test-duckdb-1.5: .venv-duckdb-1.5/ready
+	.venv-duckdb-1.5/bin/python $(PYTEST)
+
+# Needs PostgreSQL, Java 17 and Chromium, which it installs on Debian.
+test-engines: $(VENV)/engines-ready
+	.ci/debian-packages postgresql default-jre-headless chromium fonts-dejavu-core
+	$(BIN)/python $(PYTEST) --engine postgres
+	$(BIN)/python -m pytest -q --engine spark
+	$(BIN)/python -m pytest -q --browser
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+sql: $(VENV)/ready
+	$(BIN)/python -m survsql.macros.generate sql/survsql.sql
+
+bench: .venv-peers/ready
+	.ci/debian-packages r-cran-riskregression r-cran-survival
+	$(BIN)/python -m benchmarks.run --peers .venv-peers/bin/python
+
+bench-scale: $(VENV)/engines-ready .venv-peers/ready
+	.ci/debian-packages postgresql
+	$(BIN)/python -m benchmarks.scale --peers .venv-peers/bin/python
+
+coverage: $(VENV)/ready
+	$(BIN)/python -m benchmarks.coverage
+
+fuzz: $(VENV)/ready
+	$(BIN)/python tests/formula_fuzz.py 300
+
+reference: .venv-peers/ready
+	.ci/debian-packages r-cran-riskregression r-cran-survival
+	Rscript tests/data/regenerate.R
+	.venv-peers/bin/python tests/data/regenerate_peers.py

@@ -1,0 +1,1 @@
+"""Timings and simulations. docs/performance.md has their current figures."""

@@ -1,0 +1,29 @@
+# Time one job in R, and print the same JSON as measure.py. Arguments: job, file, subjects, horizons.
+suppressMessages({
+  library(survival)
+  library(prodlim)
+  library(riskRegression)
+})
+given <- commandArgs(trailingOnly = TRUE)
+n <- as.integer(given[3])
+horizons <- as.numeric(given[-(1:3)])
+columns <- matrix(readBin(given[2], "double", n * (3 + length(horizons))), nrow = n)
+rows <- data.frame(time = columns[, 1], status = columns[, 2], risk = columns[, 3])
+incidence <- columns[, -(1:3), drop = FALSE]
+
+jobs <- list(
+  uno = function() {
+    fit <- concordance(Surv(time, status > 0) ~ risk, rows, timewt = "n/G2", ymax = max(horizons),
+                       reverse = TRUE, timefix = FALSE)
+    c(fit$concordance, sqrt(fit$var))
+  },
+  score = function() {
+    fit <- Score(list(model = incidence), Hist(time, status) ~ 1, rows, times = horizons, cause = 1,
+                 metrics = c("brier", "auc"), null.model = FALSE, contrasts = FALSE)
+    c(fit$Brier$score$Brier, fit$Brier$score$se, fit$AUC$score$AUC, fit$AUC$score$se)
+  }
+)
+before <- sum(gc(reset = TRUE)[, 2])
+seconds <- replicate(2, system.time(value <<- jobs[[given[1]]]())[["elapsed"]])
+cat(sprintf('{"value": [%s], "first": %f, "seconds": %f, "megabytes": %f}\n',
+            paste(sprintf("%.17g", value), collapse = ","), seconds[1], seconds[2], sum(gc()[, 6]) - before))

@@ -1,0 +1,100 @@
+"""A query compiled once for tables of some schemas, and then used on any tables that have them.
+
+ibis takes longer to compile a metric than DuckDB takes to score a million rows. So a metric is built over
+stand-ins, and the user gets its SQL back as one node of an ordinary ibis table.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import ibis
+from ibis import Table
+from ibis.expr import operations as ops
+from sqlglot import exp
+
+from survsql.engine.dialects import Dialect, dialect_named, dialect_of
+from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
+from survsql.engine.steps import STEP_PREFIX, step
+from survsql.errors import InputError
+
+# SQL can't hold this character, so nothing of the user's is mistaken for a hole.
+_HOLE = re.compile("\0(\\w+)\0")
+_STAND_IN = f"{STEP_PREFIX}input_"
+_BUILT_FOR = re.compile(rf"/\* {STEP_PREFIX}for_(\w+) \*/")
+_IN_QUERY = re.compile(r"SELECT \* FROM query\('(.*)'\)", re.DOTALL)
+
+
+def stand_in(schema: ibis.Schema, number: int) -> Table:
+    return ibis.table(schema, name=f"{_STAND_IN}{number}")
+
+
+@dataclass(frozen=True)
+class Template:
+    """SQL with holes for its tables and for the values of `engine.values.parameter`."""
+
+    sql: str
+    dialect: Dialect
+    schema: ibis.Schema
+    # The columns that it reads from each stand-in.
+    read: dict[str, set[str]]
+
+    @classmethod
+    def of(cls, expr: Table, dialect: Dialect) -> "Template":
+        tree, read = tidy_tree(expr, dialect)
+        fill_parameters(tree, lambda name: f"\0{name}\0")
+        for table in tree.find_all(exp.Table):
+            if table.name in read:
+                table.set("this", exp.Var(this=f"\0{table.name}\0"))
+        return cls(render(tree, dialect), dialect, expr.schema(), read)
+
+    def filled(self, tables: Sequence[str], parameter: Callable[[str], str] = str) -> str:
+        named = {f"{_STAND_IN}{number}": sql for number, sql in enumerate(tables)}
+        return _HOLE.sub(lambda hole: named.get(hole[1]) or parameter(hole[1]), self.sql)
+
+    def on(self, tables: Sequence[Table]) -> Table:
+        inputs = [self._named(table, number) for number, table in enumerate(tables)]
+        sql = self.filled([name for name, _ in inputs])
+        if self.dialect.has_query_function:
+            # ibis parses the text of a view, but not a string inside it.
+            sql = "SELECT * FROM query('{}')".format(sql.replace("'", "''"))
+        # The parent is never written out. Through it ibis finds the backend, and the tables to declare.
+        parent = reduce(ibis.union, [table.aggregate(n=table.count()) for _, table in inputs])
+        sql = f"{sql} /* {STEP_PREFIX}for_{self.dialect.name} */"
+        return ops.SQLStringView(parent=parent, query=sql, schema=self.schema).to_expr()
+
+    def _named(self, table: Table, number: int) -> tuple[str, Table]:
+        """A stored table is read where it is. Anything else is a step, which may be costly or random."""
+        if isinstance(table.op(), ops.PhysicalTable) and not table.op().name.lower().startswith(STEP_PREFIX):
+            stored = syntax_tree(table, self.dialect).find(exp.Table)
+            return render(stored, self.dialect), table
+        read = self.read.get(f"{_STAND_IN}{number}", ())
+        rows = step("rows", table.select([name for name in table.columns if name in read] or table.columns))
+        return rows.op().name, rows
+
+
+def to_sql(expr: Table, dialect: str | None = None) -> str:
+    """A self-contained SELECT for a result of `survsql.lazy`, in the dialect it was built for.
+
+    It needs no driver and no connection, so the cohort's table may be a bare `ibis.table(schema, name=)`.
+    """
+    marks = {view: _BUILT_FOR.search(view.query[-50:]) for view in expr.op().find(ops.SQLStringView)}
+    built = {mark[1] for mark in marks.values() if mark} or {dialect or dialect_of(expr).name}
+    target = dialect_named(dialect or min(built))
+    if {dialect_named(name) for name in built} != {target}:
+        raise InputError(
+            f"This result was built for {' and '.join(sorted(built))}, not for {target.name}. "
+            f"Build it from Cohort(..., dialect={target.name!r}).",
+            "wrong_engine",
+        )
+
+    def readable(node: ops.Node, children: dict[str, object] | None) -> ops.Node:
+        changes = dict(children or {})
+        if mark := marks.get(node):
+            sql = node.query.removesuffix(mark[0]).rstrip()
+            quoted = _IN_QUERY.fullmatch(sql)
+            changes["query"] = quoted[1].replace("''", "'") if quoted else sql
+        return node.copy(**changes) if changes else node
+
+    return render(syntax_tree(expr.op().replace(readable).to_expr(), target), target, pretty=True)
