@@ -4,6 +4,8 @@ By default that is DuckDB. `--engine postgres` or `--engine spark` runs the test
 instead, and `--browser` runs the ones that open the report. A server that can't start is a failure.
 """
 
+import gc
+
 import duckdb
 import engines
 import harness
@@ -20,6 +22,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(
+        100_000
+    )  # Compiling makes many small objects, and the default spends a fifth of the time on them.
     config.addinivalue_line(
         "markers", "through(*interfaces): the interfaces that `run` stands for; all by default"
     )

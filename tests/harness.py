@@ -4,6 +4,7 @@ import json
 import math
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import ibis
@@ -36,6 +37,7 @@ COHORT_OPTIONS = (
 RETURN_TABLES = {name for name, metric in METRICS.items() if metric.better is None}
 
 
+@cache
 def read(name):
     return pyarrow.csv.read_csv(DATA / f"{name}.csv")
 
@@ -159,6 +161,8 @@ def through_cli(job, folder):
     named = (
         {f"{k}:": v for k, v in job.columns.items()} if isinstance(job.columns, dict) else {"": job.columns}
     )
+    if options.get("conf_level", 0) is None:
+        options |= {"conf_level": [], "no_intervals": True}
     if options.get("ipcw") is False:
         options["no_ipcw"] = True
     if job.has_tau:
@@ -267,6 +271,7 @@ def _call_facade(job):
         outcomes = (table[name] for table in (fitted, rows) for name in (job.time, job.status))
         return function(*outcomes, matrix(job.columns)[:, 0], data=rows, **options)
 
+    options = {"cause": None} | options if job.metric == "brier_score_incidence" else options
     arguments = [f"Surv(`{job.time}`, `{job.status}`)" if needs_names else surv(rows)]
     if job.columns:
         arguments.append(job.each(lambda columns: matrix(columns)[:, 0] if job.has_tau else matrix(columns)))

@@ -2,7 +2,9 @@
 
 import csv
 from collections import defaultdict
+from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from harness import DATA, Job, close, read
@@ -83,6 +85,20 @@ def job_for(dataset, cause, function, variant):
     )
 
 
+def with_plain_names(job):
+    """Jobs that differ only in their columns' names then share one compiled query."""
+    listed = job.columns.values() if isinstance(job.columns, dict) else [job.columns or []]
+    names = {name: f"p{j}" for j, name in enumerate(name for columns in listed for name in columns)}
+    kept = {name: name for name in ("time", "status", "weight") if name in job.rows.column_names}
+
+    def renamed(rows):
+        return pa.table({new: rows[old] for old, new in (kept | names).items()})
+
+    options = {name: renamed(value) if name == "train" else value for name, value in job.options.items()}
+    columns = job.columns and job.each(lambda columns: [names[name] for name in columns])
+    return replace(job, rows=renamed(job.rows), columns=columns, options=options)
+
+
 def plan():
     """The targets that each job answers. Those of one model are asked of the metric itself, and of `score`."""
     jobs = defaultdict(list)
@@ -142,9 +158,9 @@ def test_every_target_is_asked_for():
 
 @pytest.mark.on("duckdb", "postgres")
 @pytest.mark.through("sql", "ibis", "numpy")
-@pytest.mark.parametrize("key", JOBS, ids=name)
+@pytest.mark.parametrize("key", sorted(JOBS, key=lambda key: (key[2], key[1])), ids=name)
 def test_targets(run, interface, key):
-    check(run(job_for(*key)), key, interface)
+    check(run(with_plain_names(job_for(*key))), key, interface)
 
 
 @pytest.mark.through("to_sql", "cli")

@@ -54,9 +54,9 @@ class FormulaError(InputError):
 
 
 class NotNumericError(InputError):
-    """A column that must hold numbers doesn't. `column` is its ibis expression."""
+    """A column that must hold numbers doesn't."""
 
-    def __init__(self, message: str, column: object = None) -> None:
+    def __init__(self, message: str, column: str) -> None:
         super().__init__(message, "not_numeric")
         self.column = column
 

@@ -40,11 +40,13 @@ def score(arguments: Arguments) -> None:
         raise InputError(f"{apart[0]} has columns of its own, so ask for it in a separate run.")
     with _job(arguments) as (job, sources):
         results = {metric.title: job.result(metric) for metric in metrics}
-        result = pa.concat_tables(
-            progress.run(title, each, sources.backend) for title, each in results.items()
-        )
+        result = pa.concat_tables(_fetch(title, each, sources.backend) for title, each in results.items())
     output.write(output.encode(result, format), arguments["output"])
     _finish([result])
+
+
+def _fetch(title: str, result: ibis.Table, backend: Any) -> pa.Table:
+    return progress.run(title, lambda: backend.to_pyarrow(result), backend)
 
 
 def report(arguments: Arguments) -> None:
@@ -84,9 +86,7 @@ def write_report(
     except ImportError as error:
         raise ImportError("The report needs survsql's `report` extra: pip install '.[report]'.") from error
 
-    findings = gather(
-        cohort, models, run=lambda title, result: progress.run(title, result, backend), **options
-    )
+    findings = gather(cohort, models, run=lambda title, result: _fetch(title, result, backend), **options)
     made = f"{datetime.date.today()}, by survsql {survsql.__version__} on {backend.name}"
     output.write(render(findings, {**about, "Made": made}).encode(), path)
     click.echo(f"Wrote {path}.", err=True)
@@ -120,18 +120,19 @@ def _job(arguments: Arguments) -> Iterator[tuple[Job, Sources]]:
         except InputError as error:
             if not sources.csv_tables or error.code not in ("not_numeric", "unknown_column"):
                 raise
-            example = _first_non_number(error.column) if isinstance(error, NotNumericError) else ""
+            example = _first_non_number(error, sources) if isinstance(error, NotNumericError) else ""
             raise InputError(
                 f"{error}{example}{'' if 'Did you mean' in str(error) else ' ' + CSV_HINT}", error.code
             ) from error
 
 
-def _first_non_number(column: Any) -> str:
-    texts = column.name("text").as_table()
-    found = (
-        texts.filter(ibis._.text.notnull(), ibis._.text.try_cast("float64").isnull()).limit(1).to_pyarrow()
-    )
-    return f" It has {found['text'][0].as_py()!r}." if found.num_rows else ""
+def _first_non_number(error: NotNumericError, sources: Sources) -> str:
+    for table in sources.csv_tables:
+        if error.column in table.columns and (text := table[error.column]).type().is_string():
+            odd = table.filter(text.notnull(), text.try_cast("float64").isnull())
+            for example in odd.select(error.column).limit(1).to_pyarrow()[0].to_pylist():
+                return f" It has {example!r}."
+    return ""
 
 
 def _check_destination(arguments: Arguments) -> None:

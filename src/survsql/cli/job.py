@@ -48,6 +48,8 @@ class Job:
     def result(self, metric: Metric) -> Table:
         given = self._given
         options = {name: given[name] for name in metric.options if given.get(name) not in (None, ())}
+        if given["no_intervals"] and "conf_level" in metric.options:
+            options["conf_level"] = None
         horizons = given["horizon"] or None
         if not metric.takes_predictions:
             if horizons is None and metric.takes == "horizons":

@@ -159,6 +159,9 @@ metric_options = _together(
         multiple=True,
         help="For the AUC of --risk, and the metrics without predictions.",
     ),
+    click.option(
+        "--no-intervals", is_flag=True, help="Leave out the intervals, which take most of the time."
+    ),
     click.option("--weighted", is_flag=True, default=None, help="Weight the accuracy for censoring."),
     click.option(
         "--ipcw/--no-ipcw", default=None, help="Whether compare_concordance uses Uno's C or Harrell's."

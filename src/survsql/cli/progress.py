@@ -1,41 +1,41 @@
-"""A progress bar on stderr, for a terminal and for work that takes a while."""
+"""Run a query with a progress bar on a terminal, and stop it on Ctrl-C."""
 
 import sys
-import threading
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
-import pyarrow as pa
-from ibis import Table
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+Result = TypeVar("Result")
 _QUIET_SECONDS = 1.0
 
 
-def run(title: str, result: Table, backend: Any) -> pa.Table:
-    """The query stays on the main thread, where Ctrl-C reaches it."""
-    if not sys.stderr.isatty():
-        return backend.to_pyarrow(result)
-    finished = threading.Event()
-    bar = threading.Thread(target=_show, args=(title, backend, finished), daemon=True)
-    bar.start()
-    try:
-        return backend.to_pyarrow(result)
-    finally:
-        finished.set()
-        bar.join()
-
-
-def _show(title: str, backend: Any, finished: threading.Event) -> None:
+def run(title: str, query: Callable[[], Result], backend: Any) -> Result:
+    """The query gets a thread of its own, because DuckDB can be deaf to signals for the length of a scan."""
     columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
-    progress = Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
-    )
-    task = progress.add_task(title, total=None)
-    if finished.wait(_QUIET_SECONDS):
-        return
-    with progress:
-        while not finished.wait(0.1):
-            # Only DuckDB says how far it is. For the others the bar pulses.
-            if backend.name == "duckdb" and (percent := backend.con.query_progress()) >= 0:
-                progress.update(task, total=100, completed=min(percent, 99))
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    task = bar.add_task(title, total=None)
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(query)
+        try:
+            if wait([running], _QUIET_SECONDS).not_done:
+                with bar:
+                    while wait([running], 0.1).not_done:
+                        # Only DuckDB says how far it is. For the others the bar pulses.
+                        if backend.name == "duckdb" and (percent := backend.con.query_progress()) > 0:
+                            bar.update(task, total=100, completed=min(percent, 99))
+        except KeyboardInterrupt:
+            # Again and again, since the thread may still be compiling.
+            while wait([running], 0.05).not_done:
+                _cancel(backend)
+            raise
+        return running.result()
+
+
+def _cancel(backend: Any) -> None:
+    if backend.name == "duckdb":
+        backend.con.interrupt()
+    elif backend.name == "postgres":
+        backend.con.cancel_safe()

@@ -13,6 +13,7 @@ import ibis
 from ibis import Table
 from ibis.common.exceptions import TableNotFound
 
+from survsql.cli import progress
 from survsql.errors import InputError
 
 _DATABASE_ENDINGS = (".duckdb", ".ddb", ".db")
@@ -60,8 +61,10 @@ class Sources:
             return self.backend.table(name)
         try:
             # A query scans its source several times, so text is parsed once, into a table.
-            con.register("survsql_csv", con.read_csv(files, **self._csv_options()))
-            con.execute(f'CREATE TEMP TABLE "{name}" AS FROM survsql_csv')
+            options = self._csv_options()
+            settings = "".join(f", {option} = ${option}" for option in options)
+            load = f'CREATE TEMP TABLE "{name}" AS FROM read_csv($files{settings})'
+            progress.run("Reading", lambda: con.execute(load, {"files": files, **options}), self.backend)
         except duckdb.Error as error:
             raise InputError(
                 f"{pattern} can't be read as CSV: {_gist(error)} {CSV_HINT}", "unreadable"
@@ -74,10 +77,10 @@ class Sources:
         options = {
             "header": True,
             "sep": "\t" if given["delimiter"] in ("\\t", "tab") else given["delimiter"],
-            "decimal": given["decimal"],
+            "decimal_separator": given["decimal"],
             "encoding": given["encoding"],
-            "skiprows": given["skip"],
-            "na_values": ["", *given["null"]],
+            "skip": given["skip"],
+            "nullstr": ["", *given["null"]],
             "union_by_name": True,
             # Types come from every row, or a late 1.5 would be rounded into a column that looked whole.
             "sample_size": -1,

@@ -30,6 +30,8 @@ class Dialect:
     raises_past_array_end: bool = False
     # A window's partition goes to one task.
     is_distributed: bool = False
+    # Its analyser resolves one named step a pass, and by default gives up after 100 passes.
+    limits_steps: bool = False
 
 
 DUCKDB = Dialect(
@@ -51,7 +53,12 @@ POSTGRES = Dialect(
     raises_on_underflow=True,
 )
 SPARK = Dialect(
-    "pyspark", ("typeof", "string"), has_double_literals=True, raises_past_array_end=True, is_distributed=True
+    "pyspark",
+    ("typeof", "string"),
+    has_double_literals=True,
+    raises_past_array_end=True,
+    is_distributed=True,
+    limits_steps=True,
 )
 
 _BY_NAME = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "pyspark": SPARK, "spark": SPARK}

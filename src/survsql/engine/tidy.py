@@ -14,6 +14,8 @@ from survsql.engine.dialects import Dialect
 
 _ROW_SOURCES = (exp.Table, exp.Subquery)
 _SET_RETURNING = (exp.Explode, exp.Unnest)
+# ibis parses the result again, and deeper nesting would overflow Python's stack.
+_MOST_NESTED_SELECTS = 10
 
 
 def tidy(tree: exp.Select, tables: Mapping[str, Sequence[str]], dialect: Dialect) -> dict[str, set[str]]:
@@ -25,6 +27,8 @@ def tidy(tree: exp.Select, tables: Mapping[str, Sequence[str]], dialect: Dialect
     _keep_only(tree, set(_expand_stars(tree, columns)), read)
     for cte in reversed(list(tree.ctes)):
         _keep_only(cte.this, read[cte.alias], read)
+    if dialect.limits_steps:
+        _nest_steps(tree)
     for select in reversed(list(tree.find_all(exp.Select))):
         _absorb_subqueries(select)
     for select in list(tree.find_all(exp.Select)):
@@ -113,6 +117,24 @@ def _indispensable(select: exp.Select) -> set[str]:
     keys = selected[: len(group.expressions)] if (group := select.args.get("group")) else []
     unnests = [each for each in selected if each.find(*_SET_RETURNING)]
     return {each.alias_or_name for each in (*keys, *unnests[:1])}
+
+
+def _nest_steps(tree: exp.Select) -> None:
+    """Turn steps that are read once into subqueries."""
+    readers = defaultdict(list)
+    for table in tree.find_all(exp.Table):
+        readers[table.name].append(table)
+    for cte in list(tree.ctes):
+        reader, *others = readers[cte.alias]
+        if not others and reader.find_ancestor(exp.CTE) and _depth(cte.this) < _MOST_NESTED_SELECTS:
+            reader.replace(exp.Subquery(this=cte.pop().this, alias=reader.args.get("alias")))
+
+
+def _depth(query: Any) -> int:
+    inner = (
+        source.this for side in _sides(query) for source in _sources(side) if isinstance(source, exp.Subquery)
+    )
+    return 1 + max(map(_depth, inner), default=0)
 
 
 def _has_only(select: Any, *clauses: str) -> bool:

@@ -127,6 +127,11 @@ def indicator(condition: Value) -> Value:
     return condition.cast("int32")
 
 
+def as_integer(count: Value) -> Value:
+    """A sum of integers is a DECIMAL on most engines, but ibis doesn't know, and would drop a plain cast."""
+    return double(count).cast("int64")
+
+
 def only_if(condition: Flag, value: Value) -> Value:
     """`value` or 0. Unlike a product with an indicator, this is safe when `value` is infinite."""
     return choose(condition, value, ZERO)

@@ -9,9 +9,9 @@ from ibis.expr.types import Value
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, branch, step
-from survsql.engine.values import ZERO, Flag, all_of, call, double, only_if
+from survsql.engine.values import ZERO, Flag, all_of, call, double, null, only_if
 
-BLOCKS_PER_DOUBLING = 4096
+BLOCKS_PER_E_FOLD = 4096
 
 
 def running_sums(
@@ -56,7 +56,7 @@ def _sum_before(term: Value, keys: Sequence[Value], order: Sequence[Value]) -> V
 def _block(key: Value) -> Value:
     """A coarse, order-preserving image of `key` that needs no pass over the data."""
     size = double(key).abs().clip(double(1e-300), double(1e300))
-    return ((size.log2() + 1000) * BLOCKS_PER_DOUBLING).floor() * key.sign().cast("int64")
+    return ((size.ln() + double(700)) * double(BLOCKS_PER_E_FOLD)).floor() * key.sign().cast("int64")
 
 
 def _running_sums_in_blocks(
@@ -66,39 +66,28 @@ def _running_sums_in_blocks(
     before: Mapping[str, Value],
     totals: Mapping[str, Value],
 ) -> Table:
-    """Sum within blocks, then across one envoy row per block.
+    """Sum within blocks, then across the blocks' first rows, which hand the result to the rest of their block.
 
-    The envoys travel with the rows. A join back would read `table` twice, and Spark's plan would
-    double with every running sum in a chain.
+    A join back would read `table` twice, and Spark's plan would double with every running sum in a chain.
     """
     keys = [*(table[key] for key in partition), _block(order[0])]
-    local = table.mutate(
+    rows = table.mutate(
         block=keys[-1],
-        leads_block=ibis.row_number().over(group_by=keys, order_by=order) == 0,
+        place=ibis.row_number().over(group_by=keys, order_by=order),
         **{name: _sum_before(term, keys, order) for name, term in before.items()},
         **{f"block_{name}": term.sum().over(group_by=keys) for name, term in {**before, **totals}.items()},
     )
-    local = step("in_blocks", local)
-    roles = ibis.ifelse(local.leads_block, ibis.array([False, True]), ibis.array([False]))
-    rows = step("with_envoys", local.mutate(is_envoy=roles.unnest()))
-
-    meeting = [*(rows[key] for key in partition), rows.is_envoy, ibis.ifelse(rows.is_envoy, 0, rows.block)]
+    meeting = [*(rows[key] for key in partition), ibis.ifelse(rows.place > 0, rows.block, null("int64"))]
     across = {name: _sum_before(rows[f"block_{name}"], meeting, [rows.block]) for name in before}
     across |= {name: rows[f"block_{name}"].sum().over(group_by=meeting) for name in totals}
-    met = step(
-        "across_blocks",
-        rows.mutate(**{f"block_{name}": only_if(rows.is_envoy, value) for name, value in across.items()}),
-    )
+    rows = rows.mutate(**{f"block_{name}": value for name, value in across.items()})
 
-    home = [*(met[key] for key in partition), met.block]
-    brought = {name: met[f"block_{name}"].sum().over(group_by=home) for name in across}
-    summed = step(
-        "summed",
-        met.mutate(
-            **{name: met[name] + value if name in before else value for name, value in brought.items()}
-        ),
-    )
-    return summed.filter(~summed.is_envoy).select(*table.columns, *before, *totals)
+    home = [*(rows[key] for key in partition), rows.block]
+    brought = {
+        name: only_if(rows.place == 0, rows[f"block_{name}"]).sum().over(group_by=home) for name in across
+    }
+    summed = {name: rows[name] + value if name in before else value for name, value in brought.items()}
+    return rows.select(*table.columns, **summed)
 
 
 def rank_sums(

@@ -8,7 +8,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.normal import with_critical_value
 from survsql.engine.steps import step
-from survsql.engine.values import Number, first_match, is_finite, null, ratio
+from survsql.engine.values import Number, double, first_match, is_finite, null, ratio
 from survsql.estimators.estimate import Scale
 
 INTERVAL_COLUMNS = ("std_error", "conf_low", "conf_high")
@@ -38,7 +38,7 @@ def without_intervals(rows: Table) -> Table:
 
 def _end(scale: Scale, estimate: Value, margin: Value) -> Value:
     def stretched(size: Value, by: Value) -> Value:
-        return ibis.ifelse(size > 0, ratio(by, size).clip(-300, 300).exp(), null("float64"))
+        return ibis.ifelse(size > double(1e-14), ratio(by, size).clip(-300, 300).exp(), null("float64"))
 
     if scale == "logit":
         return ratio(estimate, estimate + (1 - estimate) * stretched(estimate * (1 - estimate), -margin))

@@ -104,7 +104,9 @@ def resolve_number(table: Table, column: Column, role: str, place: str = "the ta
         value = indicator(value)
     elif not (dtype.is_numeric() or dtype.is_null()):
         hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
-        raise NotNumericError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value)
+        raise NotNumericError(
+            f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value.get_name()
+        )
     return double(value)
 
 

@@ -45,7 +45,7 @@ def event_code(cohort: Cohort, target: Target, status: Status) -> Value:
 def status_faults(cohort: Cohort, status: Status) -> dict[Fault, Flag]:
     known = any_of(is_censored(cohort, status), cohort.causes.holds(status))
     number = status.number
-    is_no_code = number is not None and ~is_count(number)
+    is_no_code = number is not None and number.notnull() & ~is_count(number)
     return {
         Fault.MISSING_STATUS: status.is_missing,
         Fault.INVALID_STATUS: all_of(is_no_code, negate(known)),

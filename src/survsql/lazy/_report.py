@@ -8,7 +8,18 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import columns, step
-from survsql.engine.values import INFINITY, all_of, any_of, choose, double, first_match, negate, null, text
+from survsql.engine.values import (
+    INFINITY,
+    all_of,
+    any_of,
+    as_integer,
+    choose,
+    double,
+    first_match,
+    negate,
+    null,
+    text,
+)
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.label_checks import summarise
@@ -68,7 +79,7 @@ def report(
         **{key: _key(study, rows, key) for key in keys},
         **unless(problem, measured),
         **{
-            name: rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0).cast("int64")
+            name: as_integer(rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0))
             for name in counts
         },
         problem_code=code,

@@ -12,6 +12,7 @@ from survsql.engine.steps import branch, step
 from survsql.engine.values import (
     Flag,
     all_of,
+    any_of,
     first_match,
     indicator,
     is_expression,
@@ -68,7 +69,9 @@ def accuracy_in_time(
 def _terms(cell: Cell) -> dict[str, Value]:
     expects_none = series.none_exceeds(cell.p, 1 - series.total(cell.p))
     has_its_cause = series.position_of_highest(cell.p) == cell.code
-    is_right = (expects_none == cell.survives) & (cell.survives | has_its_cause)
+    # On the closing day, rows censored at the horizon have weight, as event-free.
+    is_event_free = any_of(cell.survives, cell.rule is not None and cell.code == CENSORED)
+    is_right = (expects_none == is_event_free) & (is_event_free | has_its_cause)
     if cell.rule is None:
         return {"correct": indicator(is_right), "counted": indicator(cell.survives | (cell.code != CENSORED))}
     return {"correct": only_if(is_right, cell.weight), "counted": cell.weight}

@@ -88,13 +88,10 @@ def decision_curve(thresholds: Any) -> Chart:
             }
             for (model, threshold), benefit in points.items()
         ]
-    line = (
-        base(rows)
-        .mark_line()
-        .encode(
-            x=alt.X("threshold:Q", title="Threshold", axis=alt.Axis(tickCount=5, format="~g")),
-            y=alt.Y("benefit:Q", title="Net benefit", axis=alt.Axis(format="~g")),
-            color=colour(rows, greys=[_FLAG_ALL]),
-        )
+    data = base(rows)
+    line = data.mark_line().encode(
+        x=alt.X("threshold:Q", title="Threshold", axis=alt.Axis(tickCount=5, format="~g")),
+        y=alt.Y("benefit:Q", title="Net benefit", axis=alt.Axis(format="~g")),
+        color=colour(rows, greys=[_FLAG_ALL]),
     )
-    return panels(base(rows).mark_rule(color="#333").encode(y=alt.datum(0)) + line, rows, free=["x", "y"])
+    return panels(data.mark_rule(color="#333").encode(y=alt.datum(0)) + line, rows, free=["x", "y"])

@@ -47,7 +47,8 @@ def over_time(scores: Any, metrics: str | Sequence[str] | None = None) -> Chart:
 
 def _intervals(rows: list[Row], line: str, *, at_zero: bool, all_models: Sequence[str] = ()) -> Chart:
     models = sorted(distinct(rows, "model"))
-    chart = base(rows).encode(
+    data = base(rows)
+    chart = data.encode(
         y=alt.Y(f"{line}:N", title=None, sort=distinct(rows, line)),
         yOffset=alt.YOffset("model:N", sort=models),
         color=colour(rows, among=all_models),
@@ -60,7 +61,7 @@ def _intervals(rows: list[Row], line: str, *, at_zero: bool, all_models: Sequenc
         chart.mark_circle(size=36, opacity=1).encode(x=x, tooltip=_TOOLTIP),
     ]
     if at_zero:
-        layers.insert(0, base(rows).mark_rule(color=GREY).encode(x=alt.datum(0)))
+        layers.insert(0, data.mark_rule(color=GREY).encode(x=alt.datum(0)))
     height = max(len(distinct(rows, line)), 1) * (12 + 7 * len(models))
     return panels(alt.layer(*layers).properties(width=WIDTH - 20, height=height), rows, free=["x"])
 

@@ -1,0 +1,146 @@
+"""Results are ordinary lazy ibis tables."""
+
+import duckdb
+import ibis
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from harness import assert_refused, build, close, estimates
+from ibis import _
+from oracle import assert_is_brute_force
+from samples import tied_job, tied_rows
+
+import survsql
+from survsql import Cohort, Curves, InputError, lazy
+from survsql.catalogue import METRICS
+from survsql.engine import dialects
+
+ROWS = tied_rows(5, [60], causes=1)
+CURVES = Curves.wide({4: "a0"})
+
+
+def brier(table, curves=CURVES, **options):
+    return lazy.brier_score_incidence(Cohort(table, **{"time": "time", "status": "status"} | options), curves)
+
+
+def value(result):
+    return result.to_pyarrow()["estimate"][0].as_py()
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_building_runs_no_query(engine, name, monkeypatch):
+    job = tied_job(name, 1, [9], conf_level=None)
+    table = engine.table(job.rows)
+    # Without its connection the backend can't run anything.
+    monkeypatch.delattr(engine.backend, "_session" if engine.name == "pyspark" else "con")
+    assert "problem" in build(job, lambda _: table).columns
+
+
+def test_results_stack_filter_and_join(engine):
+    table = engine.table(ROWS)
+    cohort = Cohort(table, time="time", status="status")
+    stacked = brier(table).union(lazy.concordance_index(cohort, "a0"), brier(table.filter(_.id < 30)))
+    best = stacked.filter(_.n == 60).cross_join(table.aggregate(rows=_.count())).select("metric", "rows")
+    assert sorted(best.to_pyarrow()["metric"].to_pylist()) == ["brier_score_incidence", "concordance_index"]
+    assert len(engine.sql(survsql.to_sql(stacked))) == 3
+
+
+@pytest.mark.on("duckdb")
+def test_a_compiled_query_is_never_reused_for_another_call(engine):
+    table, expected = engine.table(ROWS), value(brier(ROWS))
+    same = [
+        brier(table),
+        brier(table, status=_.status > 0),
+        brier(table, status=table.status == 1),
+        brier(table, Curves.wide({4: table.a0 * 1})),
+        brier(table, Curves.wide({4: _.a0})),
+        brier(table, train=table),
+        brier(ROWS.to_pandas()),
+        brier(pl.from_arrow(ROWS).lazy()),
+        brier(engine.table(ROWS, "survsql_counts")),
+    ]
+    assert list(map(value, same)) == close([expected] * len(same))
+    different = [
+        brier(engine.table(ROWS[:30])),
+        brier(table, status=_.status == 0),
+        brier(table, status=table.status == 0, weight="w"),
+        brier(table, Curves.wide({4: table.a0 / 2})),
+        brier(table, Curves.wide({4: _.a0 / 3})),
+        brier(table, Curves.wide({5: "a0"})),
+        brier(table, Curves.wide({4: "a0"}, survival=True)),
+        brier(table, train=table.filter(_.id > 9)),
+    ]
+    assert len({round(each, 9) for each in [expected, *map(value, different)]}) == 1 + len(different)
+
+
+@pytest.mark.on("duckdb")
+def test_parameters_and_windows_in_the_inputs(engine):
+    table, limit = engine.table(ROWS), ibis.param("int64")
+    assert brier(table.filter(_.id < limit)).to_pyarrow(params={limit: 30})["n"].to_pylist() == [30]
+    assert value(brier(table, Curves.wide({4: _.a0 / _.a0.max()}))) == close(value(brier(table)))
+
+
+@pytest.mark.on("duckdb")
+@pytest.mark.parametrize("name", ["score", "concordance_index_ipcw", "time_dependent_auc"])
+def test_the_portable_forms_equal_duckdbs_own(engine, name, monkeypatch):
+    monkeypatch.setitem(dialects._BY_NAME, "duckdb", dialects.Dialect("duckdb"))
+    job = tied_job(name, 6, [70], conf_level=None)
+    assert assert_is_brute_force(build(job, engine.table).to_pyarrow().to_pylist(), job)
+
+
+@pytest.mark.parametrize("settings", ["threads = 8", "preserve_insertion_order = false"])
+def test_streamed_sums_equal_windowed_ones_on_many_rows(settings):
+    """Without groups DuckDB sums a sorted stream, which must stay sorted when it has many row groups."""
+    backend = ibis.duckdb.connect()
+    backend.con.execute(
+        f"SET {settings}; CREATE TABLE many AS SELECT hash(i) % 400000 / 40000 AS time, hash(i, 1) % 2 = 0 AS status, "
+        "hash(i, 2) % 90000 / 90000 AS a0, 1 AS everyone FROM range(500000) AS t(i)"
+    )
+    whole, grouped = (
+        value(
+            lazy.time_dependent_auc(
+                Cohort(backend.table("many"), time="time", status="status", by=by), "a0", [8]
+            )
+        )
+        for by in ((), "everyone")
+    )
+    assert whole == close(grouped)
+
+
+def test_a_query_built_for_another_engine_is_refused():
+    result = brier(ROWS, dialect="postgres")
+    assert_refused(result.to_pyarrow().to_pylist(), "built for postgres")
+    with pytest.raises(InputError, match="built for postgres"):
+        survsql.to_sql(result, "spark")
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres", "spark"])
+def test_to_sql_needs_only_a_schema(dialect):
+    table = ibis.table(ibis.Schema.from_pyarrow(ROWS.schema), name="loans", database="risk")
+    query = survsql.to_sql(brier(table, dialect=dialect))
+    assert query.startswith("WITH") and "survsql_censoring_curve" in query and "risk" in query
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: brier(duckdb.from_arrow(ROWS)), "macros"),
+        (lambda: brier(ROWS, time="tmie"), "Did you mean 'time'"),
+        (lambda: brier(ROWS, time="group"), "must be numeric"),
+        (lambda: brier(ROWS, dialect="oracel"), "Unknown dialect"),
+        (lambda: brier(ROWS, ["a0"]), "Expected Curves"),
+        (lambda: brier(pd.DataFrame({"time": [1], "status": [1], "a0": ["x"]})), "must be numeric"),
+        (lambda: lazy.brier_score(Cohort(ROWS, time="time", status="status"), CURVES), "survival=True"),
+        (lambda: lazy.censoring_curve(ROWS), "Expected a Cohort"),
+    ],
+)
+def test_mistakes_in_the_arguments_raise_at_once(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+
+
+def test_plain_errors_skip_pairs_that_are_not_finite(engine):
+    pairs = engine.table(pa.table({"y": [1.0, 2, float("nan"), 4, None], "z": [2.0, 5, 1, float("inf"), 1]}))
+    found = pairs.aggregate(estimate=lazy.normalized_rmse(pairs.y, pairs.z, 2)).to_pyarrow().to_pylist()
+    assert estimates(found) == [close(5**0.5 / 2)]

@@ -1,0 +1,112 @@
+"""No query does quadratic work, or sends a whole column to one task of a cluster."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from harness import build
+from samples import tied_job
+
+import survsql
+from survsql.catalogue import METRICS
+
+N = 1500
+EVERYTHING = {"by": "group", "censoring_by": "stratum", "conf_level": 0.95}
+
+
+def continuous_job(name, **options):
+    job, rng = tied_job(name, 1, [N // 2] * 2, **options), np.random.default_rng(0)
+    return job.on(time=rng.uniform(0, 7, N), **{name: rng.random(N) for name in ("a0", "a1", "a2", "b0")})
+
+
+def nested_loops(node, children, is_loop, rows):
+    """The sizes of both inputs of every join that compares all pairs."""
+    if is_loop(node):
+        yield [rows(child) for child in children(node)]
+    for child in children(node):
+        yield from nested_loops(child, children, is_loop, rows)
+
+
+def duckdb_loops(engine, query):
+    plan = json.loads(engine.backend.con.sql(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}").fetchall()[0][1])
+
+    def children(node):
+        return node.get("children") or node.get("operator") or []
+
+    def kind(node):
+        return node.get("type") or node.get("operator_type") or ""
+
+    def rows(node):
+        return node["intermediate_rows" if "intermediate_rows" in node else "operator_cardinality"]
+
+    loops = re.compile("NESTED_LOOP|CROSS_PRODUCT|BLOCKWISE|MERGE_JOIN|IE_JOIN")
+    return list(nested_loops(plan, children, lambda node: loops.search(kind(node)), rows))
+
+
+def postgres_loops(engine, query):
+    plan = engine.sql(f"EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {query}")[0]["QUERY PLAN"][0]["Plan"]
+
+    def inputs(node):
+        return [child for child in node["Plans"] if child["Parent Relationship"] in ("Outer", "Inner")]
+
+    found = []
+
+    def visit(node):
+        if node["Node Type"] == "Nested Loop":
+            found.append([child["Actual Rows"] for child in inputs(node)])
+        for child in node.get("Plans", ()):
+            visit(child)
+
+    visit(plan)
+    return found
+
+
+@pytest.mark.on("duckdb", "postgres")
+@pytest.mark.parametrize("name", METRICS)
+def test_no_nested_loop_joins_two_large_inputs(engine, name):
+    query = survsql.to_sql(build(continuous_job(name, **EVERYTHING), engine.table))
+    loops = (duckdb_loops if engine.name == "duckdb" else postgres_loops)(engine, query)
+    assert loops and all(min(sizes) < N / 10 for sizes in loops), loops
+
+
+@pytest.mark.on("duckdb", "postgres")
+def test_the_plan_check_sees_an_all_pairs_join(engine):
+    name = engine.table(continuous_job("ipa").rows).get_name().split(".")[-1]
+    query = f"SELECT count(*) FROM {name} a JOIN {name} b ON a.time < b.time + b.a0 * a.a0"
+    assert [N, N] in (duckdb_loops if engine.name == "duckdb" else postgres_loops)(engine, query)
+
+
+def spark_nodes(plan):
+    yield plan
+    children = plan.children()
+    for k in range(children.size()):
+        yield from spark_nodes(children.apply(k))
+
+
+@pytest.mark.on("spark")
+@pytest.mark.parametrize(
+    "name", ["time_dependent_auc", "concordance_index_incidence", "calibration", "threshold_metrics"]
+)
+def test_spark_spreads_its_work(engine, name):
+    """Run with many partitions, and read how many rows each task and each side of a join really had."""
+    frame = engine.session.sql(survsql.to_sql(build(continuous_job(name, conf_level=0.95), engine.table)))
+    assert all(row.problem is None for row in frame.collect())
+
+    def rows(node):
+        metric = node.metrics().get("numOutputRows")
+        if metric.isDefined():
+            return metric.get().value()
+        return sum(rows(node.children().apply(k)) for k in range(node.children().size()))
+
+    windows = 0
+    for node in spark_nodes(frame._jdf.queryExecution().executedPlan()):
+        if node.nodeName() in ("BroadcastNestedLoopJoin", "CartesianProduct"):
+            assert min(rows(node.left()), rows(node.right())) < N / 10, node.simpleString(9)
+        if node.nodeName() == "Window":
+            windows += 1
+            keys = node.partitionSpec().toString()
+            # Each of these keys splits the rows by time or score. The others leave one task per curve.
+            if not re.search(r"block|_w\d|time|\bp#|score", keys):
+                assert rows(node.child()) < N / 10, node.simpleString(9)
+    assert windows
