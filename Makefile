@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-duckdb-1.5 test-engines lint sql bench bench-scale coverage fuzz reference
+.PHONY: demo test test-duckdb-1.5 test-engines test-installs lint sql bench bench-scale coverage fuzz reference
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -21,7 +21,7 @@ $(VENV)/engines-ready: $(VENV)/ready
 	$(BIN)/uv pip install -q -p $(@D) -c constraints.txt -e '.[dev]' 'duckdb==1.5.*' 'duckdb-cli==1.5.*'
 	touch $@
 
-# The other packages, which never share an environment with survsql's tests.
+# The peers, in an environment of their own.
 .venv-peers/ready: $(VENV)/ready benchmarks/peers.txt
 	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
 	$(BIN)/uv pip install -q -p $(@D) -r benchmarks/peers.txt
@@ -41,7 +41,13 @@ test-engines: $(VENV)/engines-ready
 	.ci/debian-packages postgresql default-jre-headless chromium fonts-dejavu-core
 	$(BIN)/python $(PYTEST) --engine postgres
 	$(BIN)/python -m pytest -q --engine spark
-	$(BIN)/python -m pytest -q --browser
+	$(BIN)/python -m pytest -q --needing browser
+
+test-installs: $(VENV)/ready
+	.ci/installed
+	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv-recipes
+	$(BIN)/uv pip install -q -p .venv-recipes -c benchmarks/peers.txt -e . hazardous lifelines scikit-survival pytest pytest-timeout
+	.venv-recipes/bin/python -m pytest -q --needing recipes tests/test_docs.py
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -43,9 +43,7 @@ JOBS = [
     Job("Uno's C", UNO, "survival_uno", (1, 0.7), interfaces=(*IN_PROCESS, "cli"), tolerance=1e-6),
     Job("Uno's C, large", UNO, "sksurv_uno", (1, 1), times=("days",), interfaces=("numpy",), peer_n=50_000),
     Job("Harrell's C", ("concordance_index",), "fast_cindex_harrell", (0.7, 0.5), agrees_on_ties=True),
-    Job(
-        "Wolbers' C", ("concordance_index_incidence",), "hazardous_wolbers", (30, 30), n=100_000, **HAZARDOUS
-    ),
+    Job("Wolbers' C", ("concordance_index_incidence",), "hazardous_wolbers", (30, 30), n=100_000, **HAZARDOUS),
     Job("Uno's C with SE", UNO, "r_survival_uno", (1, 1), **WITH_ERRORS, tolerance=1e-6),
     Job(
         "Brier and AUC with SE",
@@ -71,15 +69,7 @@ JOBS = [
         is_first_call=True,
     ),
     Job("Brier, one horizon", BRIER, "hazardous_brier", horizons=1, times=("days",), **HAZARDOUS),
-    Job(
-        "Brier, many horizons",
-        BRIER,
-        "hazardous_brier",
-        n=100_000,
-        horizons=200,
-        times=("days",),
-        **HAZARDOUS,
-    ),
+    Job("Brier, many horizons", BRIER, "hazardous_brier", n=100_000, horizons=200, times=("days",), **HAZARDOUS),
     Job(
         "Integrated Brier",
         ("integrated_brier_score_incidence",),

@@ -14,22 +14,20 @@ from benchmarks.data import simulate
 BUDGET_SECONDS, MOST_CALLS = 1.5, 30
 
 
-def _megabytes(field):
+def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def measure(call):
     """The first call's time and memory, and the median of the calls after it."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, seconds = _megabytes("VmRSS"), []
-    while not seconds or (
-        len(seconds) <= MOST_CALLS and sum(seconds[1:]) < BUDGET_SECONDS and seconds[0] < 10
-    ):
+    before, seconds = megabytes("VmRSS"), []
+    while not seconds or (len(seconds) <= MOST_CALLS and sum(seconds[1:]) < BUDGET_SECONDS and seconds[0] < 10):
         start = time.perf_counter()
         value = call()
         seconds.append(time.perf_counter() - start)
         if len(seconds) == 1:
-            peak = _megabytes("VmHWM") - before
+            peak = megabytes("VmHWM") - before
     return {
         "value": np.asarray(value, dtype=float).ravel().tolist(),
         "first": seconds[0],

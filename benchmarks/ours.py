@@ -115,19 +115,11 @@ def _sql(data, inputs, options):
     con.execute("SET enable_progress_bar = false")
     survsql.install(con)
     con.from_arrow(inputs.table(data)).create("subjects")
-    listed = inputs.each(
-        lambda key: inputs.names(key)[0] if inputs.has_tau else f"[{', '.join(inputs.names(key))}]"
-    )
+    listed = inputs.each(lambda key: inputs.names(key)[0] if inputs.has_tau else f"[{', '.join(inputs.names(key))}]")
     if isinstance(listed, dict):
         listed = listed and "{" + ", ".join(f"'{key}': {columns}" for key, columns in listed.items()) + "}"
     horizons = ", ".join(f"{horizon:.17e}" for horizon in inputs.horizons)
-    arguments = [
-        "'subjects'",
-        "time",
-        "status",
-        listed,
-        horizons and (horizons if inputs.has_tau else f"[{horizons}]"),
-    ]
+    arguments = ["'subjects'", "time", "status", listed, horizons and (horizons if inputs.has_tau else f"[{horizons}]")]
     arguments += [f"{name} := {value!r}" for name, value in options.items()]
     query = f"FROM {inputs.metric.name}({', '.join(filter(None, arguments))})"
     return lambda: _numbers(con.sql(query).to_arrow_table(), "conf_level" in options)
@@ -144,14 +136,10 @@ def _cli(data, inputs, options):
     for key in inputs.curves:
         prefix = "" if key is None else f"{key}:"
         if inputs.has_tau:
-            flags.append(
-                f"--{'rmst' if 'rmst' in inputs.metric.name else 'risk'}={prefix}{inputs.names(key)[0]}"
-            )
+            flags.append(f"--{'rmst' if 'rmst' in inputs.metric.name else 'risk'}={prefix}{inputs.names(key)[0]}")
         else:
             kind = "survival" if inputs.metric.takes == "survival" else "incidence"
-            flags += [
-                f"--{kind}={prefix}{t!r}={x}" for t, x in zip(inputs.horizons, inputs.names(key), strict=True)
-            ]
+            flags += [f"--{kind}={prefix}{t!r}={x}" for t, x in zip(inputs.horizons, inputs.names(key), strict=True)]
     if inputs.has_tau or not inputs.curves:
         flags += [f"--{'tau' if inputs.has_tau else 'horizon'}={t!r}" for t in inputs.horizons]
 

@@ -14,9 +14,7 @@ MOST_MACRO_SECONDS_ON_FEW_ROWS = 0.03
 
 
 def _measure(python, module, name, data, *arguments):
-    request = json.dumps(
-        {"module": f"benchmarks.{module}", "name": name, "data": data, "arguments": arguments}
-    )
+    request = json.dumps({"module": f"benchmarks.{module}", "name": name, "data": data, "arguments": arguments})
     done = subprocess.run([python, "-m", "benchmarks.measure", request], check=True, stdout=subprocess.PIPE)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -32,11 +30,7 @@ def _is_short(job, times, interface, seconds, ratio):
 
 def _row(job, times, seed, peers_python, interfaces):
     timing, data = "first" if job.is_first_call else "seconds", [job.n, job.horizons, times, seed]
-    peer = (
-        job.peer
-        and peers_python
-        and _measure(peers_python, "peers", job.peer, [job.peer_n or job.n, *data[1:]])
-    )
+    peer = job.peer and peers_python and _measure(peers_python, "peers", job.peer, [job.peer_n or job.n, *data[1:]])
     found = {
         interface: _measure(
             sys.executable,
@@ -83,25 +77,12 @@ def _row(job, times, seed, peers_python, interfaces):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--peers", metavar="PYTHON", help="the peers' interpreter; without it, only survsql runs"
-    )
+    parser.add_argument("--peers", metavar="PYTHON", help="the peers' interpreter; without it, only survsql runs")
     parser.add_argument("--only", default="", metavar="PATTERN", help="the jobs whose title and times match")
     parser.add_argument("--interfaces", default="numpy,ibis,sql,cli")
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
-    header = [
-        "job",
-        "data",
-        "peer, s",
-        "target",
-        "NumPy",
-        "ibis",
-        "SQL",
-        "CLI",
-        "first call, s",
-        "MB, ours / peer",
-    ]
+    header = ["job", "data", "peer, s", "target", "NumPy", "ibis", "SQL", "CLI", "first call, s", "MB, ours / peer"]
     print("| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
     differences = []
     for job in JOBS:

@@ -23,10 +23,7 @@ class Rows:
         value = 1.0
         for u in set(self.time[(self.status == 0) & (self.v > 0)]):
             if u < t or (u == t and not before):
-                staying, lost = (
-                    self.v[self.time > u].sum(),
-                    self.v[(self.time == u) & (self.status == 0)].sum(),
-                )
+                staying, lost = (self.v[self.time > u].sum(), self.v[(self.time == u) & (self.status == 0)].sum())
                 value *= staying / (staying + lost)
         return value
 
@@ -44,8 +41,7 @@ class Rows:
     def incidence_error(self, t, cause):
         """The infinitesimal jackknife, with each derivative taken by a complex step."""
         nudged = (
-            Rows(self.time, self.status, self.v * (1 + 1e-20j * unit), self.stratum)
-            for unit in np.eye(len(self.v))
+            Rows(self.time, self.status, self.v * (1 + 1e-20j * unit), self.stratum) for unit in np.eye(len(self.v))
         )
         return math.hypot(*(np.imag(rows.incidence(t, cause)) * 1e20 for rows in nudged))
 
@@ -124,9 +120,7 @@ class Scorer:
         rows, p = self.rows, np.column_stack(by_cause)
         predicted = np.column_stack([1 - p.sum(axis=1), p]).argmax(axis=1)
         mass = rows.v * (self.weights(t) if weighted else (rows.time > t) | (rows.status > 0))
-        return (
-            Value(mass @ (predicted == rows.status * (rows.time <= t)) / mass.sum()) if mass.sum() else None
-        )
+        return Value(mass @ (predicted == rows.status * (rows.time <= t)) / mass.sum()) if mass.sum() else None
 
     def classes(self, t, cause):
         w = self.weights(t)
@@ -138,11 +132,7 @@ class Scorer:
             return None
         above = _above(p)
         auc = (v * case) @ above @ (v * control) / pairs
-        r = (
-            self.total
-            * (case * ((above - auc) @ (v * control)) + control * ((v * case) @ (above - auc)))
-            / pairs
-        )
+        r = self.total * (case * ((above - auc) @ (v * control)) + control * ((v * case) @ (above - auc))) / pairs
         return Value(auc, r, {t: r})
 
     def concordance(self, p, tau, cause, *, ipcw=True):
@@ -182,9 +172,7 @@ class Scorer:
                 owed = sum(rows.v[later] @ r[later] for t, r in value.parts.items() if u <= t)
                 at_risk = (fitted.stratum == key) & (fitted.time >= u)
                 lost = at_risk & (fitted.time == u) & (fitted.status == 0)
-                term += (
-                    owed / (fitted.v @ at_risk) * (lost - at_risk * (fitted.v @ lost) / (fitted.v @ at_risk))
-                )
+                term += owed / (fitted.v @ at_risk) * (lost - at_risk * (fitted.v @ lost) / (fitted.v @ at_risk))
         direct = rows.v * (value.r - rows.v @ value.r / self.total)
         samples = [direct + rows.v * term] if self.train is None else [direct, fitted.v * term]
         if min(map(len, samples)) < 2:

@@ -1,7 +1,7 @@
 """One test body runs through every interface and on every engine.
 
 By default that is DuckDB. `--engine postgres` or `--engine spark` runs the tests that take `engine` or `run` there
-instead, and `--browser` runs the ones that open the report. A server that can't start is a failure.
+instead, and `--needing` runs the ones with other needs. A server that can't start is a failure.
 """
 
 import gc
@@ -13,23 +13,21 @@ import pytest
 
 import survsql
 
+NEEDS = {"browser": "Chromium", "recipes": "the packages whose output the manual reads"}
 INTERFACES = ("sql", "ibis", "numpy", "cli")
 
 
 def pytest_addoption(parser):
     parser.addoption("--engine", default="duckdb", choices=list(engines.STARTERS))
-    parser.addoption("--browser", action="store_true")
+    parser.addoption("--needing", choices=list(NEEDS))
 
 
 def pytest_configure(config):
-    gc.set_threshold(
-        100_000
-    )  # Compiling makes many small objects, and the default spends a fifth of the time on them.
-    config.addinivalue_line(
-        "markers", "through(*interfaces): the interfaces that `run` stands for; all by default"
-    )
+    gc.set_threshold(100_000)  # Compiling makes many small objects, and the default spends a fifth of the time on them.
+    config.addinivalue_line("markers", "through(*interfaces): the interfaces that `run` stands for; all by default")
     config.addinivalue_line("markers", "on(*engines): the engines that the test is for; all by default")
-    config.addinivalue_line("markers", "browser: needs Chromium")
+    for name, need in NEEDS.items():
+        config.addinivalue_line("markers", f"{name}: needs {need}")
 
 
 def pytest_generate_tests(metafunc):
@@ -42,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
     engine = config.getoption("--engine")
 
     def is_wanted(item):
-        if config.getoption("--browser") != bool(item.get_closest_marker("browser")):
+        if config.getoption("--needing") != next(filter(item.get_closest_marker, NEEDS), None):
             return False
         if (marker := item.get_closest_marker("on")) and engine not in marker.args:
             return False
@@ -70,11 +68,5 @@ def macros():
 @pytest.fixture
 def run(interface, engine, request, tmp_path):
     """Score a `harness.Job`, and return its rows."""
-    place = (
-        request.getfixturevalue("macros")
-        if interface == "sql"
-        else tmp_path
-        if interface == "cli"
-        else engine
-    )
+    place = request.getfixturevalue("macros") if interface == "sql" else tmp_path if interface == "cli" else engine
     return lambda job: harness.RUNNERS[interface](job, place)

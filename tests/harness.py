@@ -23,17 +23,7 @@ from survsql.cli import main
 from survsql.errors import INVALID_INPUT, NOT_ESTIMABLE, InputError
 
 DATA = Path(__file__).with_name("data")
-COHORT_OPTIONS = (
-    "censored",
-    "causes",
-    "by",
-    "weight",
-    "id",
-    "train",
-    "censoring_by",
-    "drop_missing",
-    "convention",
-)
+COHORT_OPTIONS = ("censored", "causes", "by", "weight", "id", "train", "censoring_by", "drop_missing", "convention")
 RETURN_TABLES = {name for name, metric in METRICS.items() if metric.better is None}
 
 
@@ -65,20 +55,14 @@ class Job:
     def each(self, convert):
         """`convert` of the columns, or of each model's or cause's."""
         is_named = isinstance(self.columns, dict)
-        return (
-            {key: convert(columns) for key, columns in self.columns.items()}
-            if is_named
-            else convert(self.columns)
-        )
+        return {key: convert(columns) for key, columns in self.columns.items()} if is_named else convert(self.columns)
 
     def given(self, **options):
         return replace(self, options=self.options | options)
 
     def on(self, **columns):
         """The same job, with these columns added or replaced."""
-        return replace(
-            self, rows=pa.table(dict(zip(self.rows.column_names, self.rows.columns, strict=True)) | columns)
-        )
+        return replace(self, rows=pa.table(dict(zip(self.rows.column_names, self.rows.columns, strict=True)) | columns))
 
 
 def _refused(error):
@@ -135,9 +119,7 @@ def through_sql(job, con):
     con.register("scored", job.rows)
     arguments = ["'scored'", _name(job.time), _name(job.status)]
     if isinstance(job.columns, dict):
-        arguments.append(
-            "{" + ", ".join(f"{_literal(str(k))}: {listed(v)}" for k, v in job.columns.items()) + "}"
-        )
+        arguments.append("{" + ", ".join(f"{_literal(str(k))}: {listed(v)}" for k, v in job.columns.items()) + "}")
     elif job.columns:
         arguments.append(listed(job.columns))
     if job.horizons:
@@ -158,17 +140,13 @@ def through_cli(job, folder):
     options = {"time": job.time, "status": job.status, "metric": job.metric, "format": "json", **job.options}
     if "train" in options:
         options["train"] = saved(options["train"], "train.parquet")
-    named = (
-        {f"{k}:": v for k, v in job.columns.items()} if isinstance(job.columns, dict) else {"": job.columns}
-    )
+    named = {f"{k}:": v for k, v in job.columns.items()} if isinstance(job.columns, dict) else {"": job.columns}
     if options.get("conf_level", 0) is None:
         options |= {"conf_level": [], "no_intervals": True}
     if options.get("ipcw") is False:
         options["no_ipcw"] = True
     if job.has_tau:
-        options["rmst" if "rmst" in job.metric else "risk"] = [
-            key + columns[0] for key, columns in named.items()
-        ]
+        options["rmst" if "rmst" in job.metric else "risk"] = [key + columns[0] for key, columns in named.items()]
         options["tau"] = job.horizons or []
     elif job.columns is None:
         options["horizon"] = job.horizons or []
@@ -191,9 +169,7 @@ def through_cli(job, folder):
         return _refused(InputError(done.stderr))
     rows = json.loads(done.stdout)
     assert done.exit_code == any(row["problem_code"] in INVALID_INPUT for row in rows)
-    assert all(
-        row["problem"] in done.stderr for row in rows if row["problem"] and row["problem"].isprintable()
-    )
+    assert all(row["problem"] in done.stderr for row in rows if row["problem"] and row["problem"].isprintable())
     return rows
 
 
@@ -263,9 +239,7 @@ def _call_facade(job):
         fitted = rows if train is None else train
         options |= {"tau": job.horizons[0]} if job.horizons else {}
         if "censoring_by" in options:
-            return function(
-                job.time, job.status, job.time, job.status, matrix(job.columns)[:, 0], data=rows, **options
-            )
+            return function(job.time, job.status, job.time, job.status, matrix(job.columns)[:, 0], data=rows, **options)
         options.pop("train", None)
         options |= {"train_weight": fitted[options["weight"]]} if "weight" in options else {}
         outcomes = (table[name] for table in (fitted, rows) for name in (job.time, job.status))
@@ -309,7 +283,5 @@ def assert_refused(rows, *words):
     assert rows
     for row in rows:
         assert row.get("was_raised") or row["problem_code"] in INVALID_INPUT, row
-        assert all(
-            row.get(name) is None for name in ("estimate", "weight", "g", "sensitivity", "rmse", "g_tau")
-        ), row
+        assert all(row.get(name) is None for name in ("estimate", "weight", "g", "sensitivity", "rmse", "g_tau")), row
         assert all(word in row["problem"] for word in words), row["problem"]

@@ -13,9 +13,7 @@ STANDARD = ("brier_score_incidence", "ipa", "time_dependent_auc", "concordance_i
 
 def _rows(job, table):
     def column(option, default):
-        return (
-            table[job.options[option]].to_numpy() if option in job.options else np.full(len(table), default)
-        )
+        return table[job.options[option]].to_numpy() if option in job.options else np.full(len(table), default)
 
     time, status = (table[name].cast(pa.float64()).to_numpy() for name in (job.time, job.status))
     return Rows(time, status, column("weight", 1.0), column("censoring_by", 0))
@@ -46,9 +44,7 @@ class Group:
         if "concordance" in metric or "uno" in metric:
             sign = -1 if "rmst" in metric else 1
             return scorer.concordance(sign * curve[t], t, cause, ipcw=metric != "concordance_index")
-        return {"ipa": scorer.ipa, "time_dependent_auc": scorer.auc}.get(metric, scorer.brier)(
-            curve[t], t, cause
-        )
+        return {"ipa": scorer.ipa, "time_dependent_auc": scorer.auc}.get(metric, scorer.brier)(curve[t], t, cause)
 
     def row(self, value, **keys):
         has_error = value and self.options.get("conf_level")
@@ -61,8 +57,7 @@ class Group:
             return list(getattr(self, name)())
         curve = self.curve(self.job.columns)
         return [
-            self.row(self.value(name, curve, t), horizon=t)
-            for t in ([None] if "integrated" in name else self.times)
+            self.row(self.value(name, curve, t), horizon=t) for t in ([None] if "integrated" in name else self.times)
         ]
 
     def _standard(self):
@@ -72,41 +67,29 @@ class Group:
             models["marginal"] = {t: np.full(n, self.rows.incidence(t, self.cause)) for t in self.times}
         else:
             models["marginal"] = dict.fromkeys(self.times)
-        slots = [(metric, t) for metric in STANDARD for t in self.times] + [
-            ("integrated_brier_score_incidence", None)
-        ]
+        slots = [(metric, t) for metric in STANDARD for t in self.times] + [("integrated_brier_score_incidence", None)]
         return {
-            (model, *slot): self.value(slot[0], curve, slot[1])
-            for model, curve in models.items()
-            for slot in slots
+            (model, *slot): self.value(slot[0], curve, slot[1]) for model, curve in models.items() for slot in slots
         }
 
     def score(self):
         return (
-            self.row(value, model=m, metric=metric, horizon=t)
-            for (m, metric, t), value in self._standard().items()
+            self.row(value, model=m, metric=metric, horizon=t) for (m, metric, t), value in self._standard().items()
         )
 
     def _differences(self, values, reference):
         for (model, metric, t), value in values.items():
             if model != reference:
-                yield self.row(
-                    value and value - values[reference, metric, t], model=model, metric=metric, horizon=t
-                )
+                yield self.row(value and value - values[reference, metric, t], model=model, metric=metric, horizon=t)
 
     def compare(self):
         reference = self.options.get("reference", "marginal")
         models = {reference, *self.job.columns}
-        return self._differences(
-            {key: x for key, x in self._standard().items() if key[0] in models}, reference
-        )
+        return self._differences({key: x for key, x in self._standard().items() if key[0] in models}, reference)
 
     def compare_concordance(self):
         metric, t = "concordance_index_ipcw", self.times[0]
-        values = {
-            (m, metric, t): self.value(metric, self.curve(columns), t)
-            for m, columns in self.job.columns.items()
-        }
+        values = {(m, metric, t): self.value(metric, self.curve(columns), t) for m, columns in self.job.columns.items()}
         return self._differences(values, self.options["reference"])
 
     def accuracy_in_time(self):
@@ -175,9 +158,7 @@ class Group:
             if not self.scorer.supports(t):
                 yield {"horizon": t, "estimate": None, "weight": None}
                 continue
-            for id, v, weight in zip(
-                self.table["id"].to_pylist(), self.rows.v, self.scorer.weights(t), strict=True
-            ):
+            for id, v, weight in zip(self.table["id"].to_pylist(), self.rows.v, self.scorer.weights(t), strict=True):
                 yield {"horizon": t, "id": id} | ({"weight": weight} if v else {})
 
     def weight_summary(self):
@@ -211,17 +192,13 @@ def assert_is_brute_force(found, job, groups=None):
     for key in groups or (set(job.rows[by].to_pylist()) if by else [None]):
         own = [row for row in found if by is None or row[by] == key]
         unclaimed = set(range(len(own)))
-        for wanted in Group(
-            job, _part(job.rows, by, key), _part(job.options.get("train"), by, key)
-        ).expected():
+        for wanted in Group(job, _part(job.rows, by, key), _part(job.options.get("train"), by, key)).expected():
             is_absent = wanted.get("estimate", 0) is None
             places = [
                 k
                 for k, row in enumerate(own)
                 if all(
-                    row[name] == wanted[name] or (is_absent and row[name] is None)
-                    for name in KEYS
-                    if name in wanted
+                    row[name] == wanted[name] or (is_absent and row[name] is None) for name in KEYS if name in wanted
                 )
             ]
             assert len(places) == 1 or (places and is_absent), (key, wanted, own)

@@ -19,8 +19,7 @@ def tied_rows(seed, sizes, *, causes=2):
     rng = np.random.default_rng(seed)
     n = sum(sizes)
     statuses = [
-        rng.choice(rng.choice(causes + 1, 2) if k % 3 == 2 else causes + 1, size)
-        for k, size in enumerate(sizes)
+        rng.choice(rng.choice(causes + 1, 2) if k % 3 == 2 else causes + 1, size) for k, size in enumerate(sizes)
     ]
     return pa.table(
         {

@@ -51,9 +51,7 @@ def test_weighted_accuracy(run, options):
 
 @pytest.mark.on("duckdb", "postgres")
 @pytest.mark.through("sql", "ibis")
-@pytest.mark.parametrize(
-    "options", [{}, {"train": True}, {"censoring_by": "stratum", "train": True}], ids=str
-)
+@pytest.mark.parametrize("options", [{}, {"train": True}, {"censoring_by": "stratum", "train": True}], ids=str)
 @pytest.mark.parametrize("name", ["concordance_index", "concordance_index_ipcw"])
 def test_concordance_without_tau(run, name, options):
     job = replace(tied_job(name, 8, SIZES * 3, by="group", **options), horizons=None)

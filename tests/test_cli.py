@@ -29,16 +29,7 @@ LOANS = pa.table(
         "region": ["=1+1"] * 6,
     }
 )
-OUTCOME = [
-    "--status",
-    "outcome",
-    "--censored",
-    "active",
-    "--cause",
-    "default",
-    "--metric",
-    "brier_score_incidence",
-]
+OUTCOME = ["--status", "outcome", "--censored", "active", "--cause", "default", "--metric", "brier_score_incidence"]
 BRIER = ["--time", "months", *OUTCOME, "--incidence", "4.5=p"]
 EXPECTED = [close(0.1941666667)]
 CLEAN = "months,outcome,p\n" + "".join(f"{r['months']},{r['outcome']},{r['p']}\n" for r in LOANS.to_pylist())
@@ -68,12 +59,7 @@ def test_every_kind_of_source(folder):
     with duckdb.connect("bank.duckdb") as con:
         con.execute("CREATE SCHEMA risk; CREATE TABLE risk.loans AS FROM 'loans.parquet'")
     stored = (folder / "bank.duckdb").read_bytes()
-    for source in (
-        ["loans.parquet"],
-        ["loans.csv"],
-        ["part*.parquet"],
-        ["bank.duckdb", "--table", "risk.loans"],
-    ):
+    for source in (["loans.parquet"], ["loans.csv"], ["part*.parquet"], ["bank.duckdb", "--table", "risk.loans"]):
         assert scored(*source, *BRIER) == EXPECTED
     assert (folder / "bank.duckdb").read_bytes() == stored
 
@@ -83,9 +69,7 @@ def test_postgres_and_its_password(engine, folder):
     engine.table(LOANS, "loans")
     password = engine.url.split(":")[2].split("@")[0]
     assert scored(engine.url, "--table", "loans", *BRIER) == EXPECTED
-    query = cli(
-        "sql", "brier_score_incidence", "--dialect", "postgres", "--table", "loans", *BRIER[:8], *BRIER[10:]
-    )
+    query = cli("sql", "brier_score_incidence", "--dialect", "postgres", "--table", "loans", *BRIER[:8], *BRIER[10:])
     assert [row["estimate"] for row in engine.sql(query.stdout)] == EXPECTED
     done = cli("report", engine.url, "--table", "loans", *BRIER[:8], *BRIER[10:], "-o", "report.html")
     assert done.exit_code == 0 and password not in (folder / "report.html").read_text() + done.output
@@ -100,9 +84,7 @@ def test_output_formats(folder):
         assert cli("score", "loans.parquet", *BRIER, "--by", "region", "-o", name).exit_code == 0
     (row,) = csv.DictReader(io.StringIO((folder / "out.csv").read_text()))
     assert (row["region"], [float(row["estimate"])]) == ("'=1+1", EXPECTED)
-    assert pyarrow.parquet.read_table("out.parquet").to_pylist() == json.loads(
-        (folder / "out.json").read_text()
-    )
+    assert pyarrow.parquet.read_table("out.parquet").to_pylist() == json.loads((folder / "out.json").read_text())
 
 
 def test_a_failed_write_keeps_the_old_file(folder, monkeypatch):
@@ -120,9 +102,7 @@ def test_a_failed_write_keeps_the_old_file(folder, monkeypatch):
 def test_a_spec_file_dates_and_a_table_of_predictions(folder):
     (folder / "dated.csv").write_text(
         "id,opened,closed,outcome\n"
-        + "".join(
-            f"{r['id']},01/03/2024,0{r['months'] + 1}/03/2024,{r['outcome']}\n" for r in LOANS.to_pylist()
-        )
+        + "".join(f"{r['id']},01/03/2024,0{r['months'] + 1}/03/2024,{r['outcome']}\n" for r in LOANS.to_pylist())
     )
     pyarrow.csv.write_csv(LOANS.select(["id", "p"]).append_column("day", [[4.5] * 6]), "long.csv")
     (folder / "spec.toml").write_text(
@@ -190,10 +170,8 @@ def test_files_as_people_save_them(folder, case):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys; from survsql.cli import main; main(['score', '--help'], standalone_mode=False); print(*sys.modules)"
-    words = subprocess.run(
-        [sys.executable, "-c", code], check=True, capture_output=True, text=True
-    ).stdout.split()
+    code = "import sys; from survsql.cli import main; main(['score', '-h'], standalone_mode=0); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
     assert "Examples:" in words and not {"ibis", "duckdb", "numpy", "pyarrow"} & set(words)
     assert cli("--version").stdout == f"survsql {survsql.__version__}\n"
 
@@ -204,18 +182,7 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_the_query():
             "CREATE VIEW loans AS SELECT i % 9 AS months, 'active' AS outcome, 0.5 AS p FROM range(10000000000000) t(i)"
         )
     reader, terminal = pty.openpty()
-    command = [
-        sys.executable,
-        "-m",
-        "survsql",
-        "score",
-        "endless.duckdb",
-        "--table",
-        "loans",
-        *BRIER,
-        "-o",
-        "out.csv",
-    ]
+    command = [sys.executable, "-m", "survsql", "score", "endless.duckdb", "--table", "loans", *BRIER, "-o", "out.csv"]
     with subprocess.Popen(
         command,
         stderr=terminal,

@@ -38,9 +38,7 @@ def test_survfm(name):
 def test_the_peers_answered_on_tied_and_on_untied_times():
     for name in ("uno_from_rmst", "brier", "auc"):
         answered = {data for data, found in PEERS.items() if found[name] is not None}
-        assert any("continuous" in data for data in answered) and any(
-            "continuous" not in data for data in answered
-        )
+        assert any("continuous" in data for data in answered) and any("continuous" not in data for data in answered)
 
 
 @pytest.mark.on("duckdb")
@@ -65,18 +63,13 @@ def test_conventions_in_every_interface(run, name):
     for key, job in jobs.items():
         if theirs[key] is not None:
             assert estimates(run(job)) == close(np.atleast_1d(theirs[key]).tolist()), key
-    job = Job(
-        "ipcw_rmst_rmse", test, [f"rmst_{times[1]}"], times[1:2], {"train": train, "convention": "survfm"}
-    )
+    job = Job("ipcw_rmst_rmse", test, [f"rmst_{times[1]}"], times[1:2], {"train": train, "convention": "survfm"})
     assert estimates(run(job)) == [close(theirs["rmst"][1]["rmse"])]
 
 
 @pytest.mark.parametrize(
     ("package", "brier"),
-    [
-        (survsql.compat.greenwood, [0.03293805, 0.05966165, 0.08981960]),
-        (survsql, [0.03294065, 0.05966165, 0.08985094]),
-    ],
+    [(survsql.compat.greenwood, [0.03293805, 0.05966165, 0.08981960]), (survsql, [0.03294065, 0.05966165, 0.08985094])],
     ids=["greenwood", "survsql"],
 )
 def test_the_marginal_model_of_mgus2(package, brier):
@@ -87,9 +80,7 @@ def test_the_marginal_model_of_mgus2(package, brier):
     curves = [fitted.filter(fitted["cause"] == cause) for cause in ("pcm", "death")]
     marginal = np.array([np.interp(times, curve["time"], curve["estimate"]) for curve in curves])
     everyone = np.broadcast_to(marginal, (1384, 2, 3))
-    found = package.brier_score_incidence(
-        outcome, incidence_prob=everyone[:, 0], times=times, cause=1, data=patients
-    )
+    found = package.brier_score_incidence(outcome, incidence_prob=everyone[:, 0], times=times, cause=1, data=patients)
     assert found.round(8).tolist() == brier
     accuracy = package.accuracy_in_time(outcome, incidence_probs=everyone, times=times, data=patients)
     assert accuracy.round(8).tolist() == [0.63884786, 0.58021613, 0.83711747]
@@ -105,10 +96,7 @@ def test_the_plain_errors():
     ("call", "message"),
     [
         (lambda: survfm.ipcw_rmst_rmse([1], [1], [1], [1], [1], 0), "tau must be a positive finite"),
-        (
-            lambda: survfm.ipcw_rmst_rmse([1], [1], [1], [1], [1], 1, support_threshold=math.nan),
-            "support_threshold",
-        ),
+        (lambda: survfm.ipcw_rmst_rmse([1], [1], [1], [1], [1], 1, support_threshold=math.nan), "support_threshold"),
         (lambda: survfm.ipcw_rmst_rmse([1, 2], [1], [1], [1], [1], 1), "train_time and train_event"),
         (lambda: survfm.ipcw_rmst_rmse([1], [1], [1], [1], [1, 2], 1), "same length"),
         (lambda: survfm.ipcw_rmst_rmse([1], [1], [], [], [], 1), "at least one observation"),

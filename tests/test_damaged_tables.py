@@ -1,4 +1,4 @@
-"""Each group is sound or has one kind of damage. It gets the brute-force value, or the problem that names the damage."""
+"""Each group is sound or has one kind of damage. It gets the brute-force value, or the problem that names it."""
 
 import math
 from dataclasses import replace
@@ -15,19 +15,13 @@ from survsql.catalogue import METRICS
 NAN, INF = math.nan, math.inf
 # The column, its bad value, the problem's code, and a word of its remedy.
 OF_OUTCOMES = [
-    *(
-        (column, value, "missing_value", "drop_missing")
-        for column in ("time", "status", "w")
-        for value in (None, NAN)
-    ),
+    *((column, value, "missing_value", "drop_missing") for column in ("time", "status", "w") for value in (None, NAN)),
     *(("time", value, "invalid_time", "Correct") for value in (-1.0, INF)),
     *(("status", value, "invalid_status", "Use 0") for value in (0.5, -1.0, INF)),
     *(("w", value, "invalid_weight", "Correct") for value in (-1.0, INF)),
 ]
 OF_PREDICTIONS = [("a0", value, "missing_value", "drop_missing") for value in (None, NAN)]
-OF_PROBABILITIES = [
-    ("a0", value, "invalid_probability", "[0, 1]") for value in (1 + 1e-5, -1e-5, 55.0, INF, -INF)
-]
+OF_PROBABILITIES = [("a0", value, "invalid_probability", "[0, 1]") for value in (1 + 1e-5, -1e-5, 55.0, INF, -INF)]
 SOUND = [20, 1, 2, 3, 6, 11]
 
 
@@ -40,9 +34,7 @@ def damage_for(name):
 
 def damaged_job(name, damage, **options):
     """Groups after the sound ones each have two bad rows."""
-    job = tied_job(
-        name, len(name) + 100, SOUND + [7] * len(damage), by="group", weight="w", conf_level=None, **options
-    )
+    job = tied_job(name, len(name) + 100, SOUND + [7] * len(damage), by="group", weight="w", conf_level=None, **options)
     rng, columns = np.random.default_rng(1), job.rows.to_pydict()
     for k, (column, value, *_) in enumerate(damage):
         for row in rng.choice(7, 2, replace=False):
@@ -83,7 +75,5 @@ def test_drop_missing_scores_the_complete_rows(run, name):
 def test_damage_in_train_is_refused(run, name):
     job = tied_job(name, 1, [20], train=True)
     train = job.options["train"]
-    train = train.set_column(
-        train.column_names.index("time"), "time", [[-1.0, *train["time"].to_pylist()[1:]]]
-    )
+    train = train.set_column(train.column_names.index("time"), "time", [[-1.0, *train["time"].to_pylist()[1:]]])
     assert_refused(run(job.given(train=train)), "negative", "1 row of train")

@@ -41,11 +41,7 @@ def test_every_metric_has_a_function_and_the_documented_ones_their_signatures():
     assert all(callable(getattr(ss, name)) for name in METRICS)
 
     def positional(function):
-        return [
-            name
-            for name, x in inspect.signature(function).parameters.items()
-            if x.kind == x.POSITIONAL_OR_KEYWORD
-        ]
+        return [name for name, x in inspect.signature(function).parameters.items() if x.kind == x.POSITIONAL_OR_KEYWORD]
 
     outcomes = ["train_time", "train_event", "test_time", "test_event", "predicted_rmst"]
     assert positional(ss.brier_score_incidence) == ["surv", "incidence_prob", "times"]
@@ -96,9 +92,7 @@ def test_every_kind_of_response(surv, cause):
     assert brier(surv, cause=cause, data=TABLE) == EXPECTED
 
 
-@pytest.mark.parametrize(
-    "status", ["status == 1", "label == 'bad'", "status in (1, 7)", "label %in% c('bad')"]
-)
+@pytest.mark.parametrize("status", ["status == 1", "label == 'bad'", "status in (1, 7)", "label %in% c('bad')"])
 def test_comparisons_in_a_formula(status):
     assert brier(f"Surv(time, {status})", data=TABLE) == close(brier(ss.Surv(TIME, STATUS == 1)))
 
@@ -113,8 +107,7 @@ def test_the_first_event_wins_and_ties_go_to_the_first_listed():
 def test_times_come_back_in_the_order_given_with_repeats():
     matrix = np.column_stack([P, P / 2, P / 3])
     one_by_one = [
-        ss.brier_score_incidence(SURV, p, [t], cause=1)[0]
-        for p, t in zip(matrix.T, [4.5, 1.5, 4.5], strict=True)
+        ss.brier_score_incidence(SURV, p, [t], cause=1)[0] for p, t in zip(matrix.T, [4.5, 1.5, 4.5], strict=True)
     ]
     assert ss.brier_score_incidence(SURV, matrix, [4.5, 1.5, 4.5], cause=1) == close(one_by_one)
 
@@ -132,18 +125,13 @@ def test_large_matrices_in_any_memory_layout(arrange):
 
 def test_not_estimable_is_nan_with_a_warning():
     with pytest.warns(ss.NotEstimableWarning, match="ends in censoring at 5"):
-        found = ss.brier_score_incidence(
-            ss.Surv(TIME[:5], STATUS[:5]), np.tile(P[:5], (2, 1)).T, [2, 9], cause=1
-        )
+        found = ss.brier_score_incidence(ss.Surv(TIME[:5], STATUS[:5]), np.tile(P[:5], (2, 1)).T, [2, 9], cause=1)
     assert np.isnan(found).tolist() == [False, True]
 
 
 def test_tables_take_groups():
     found = ss.aalen_johansen(SURV, [3], cause=1, by={"half": TIME > 3})
-    assert found.select(["half", "estimate"]).to_pydict() == {
-        "half": [False, True],
-        "estimate": close([2 / 3, 0]),
-    }
+    assert found.select(["half", "estimate"]).to_pydict() == {"half": [False, True], "estimate": close([2 / 3, 0])}
 
 
 SHUFFLED = pd.Series(P)[::-1]
@@ -153,10 +141,7 @@ UNORDERED = duckdb.from_arrow(TABLE).aggregate("time, status, count(*)")
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (
-            lambda: ss.brier_score_incidence(SURV, np.zeros((2, 6)), [1, 2], cause=1),
-            r"\(6, 2\).*\(2, 6\).*transposed",
-        ),
+        (lambda: ss.brier_score_incidence(SURV, np.zeros((2, 6)), [1, 2], cause=1), r"\(6, 2\).*\(2, 6\).*transposed"),
         (lambda: brier(p=P[:5]), r"\(6,\).*\(5,\)"),
         (lambda: ss.accuracy_in_time(SURV, np.zeros((6, 3, 1)), [2]), r"\(6, 2, 1\).*\(6, 3, 1\)"),
         (lambda: brier(ss.Surv(pd.Series(TIME), pd.Series(STATUS)), SHUFFLED), "different orders"),

@@ -40,9 +40,7 @@ def test_row_order_time_unit_repeats_and_groups(run, name):
     assert estimates(row for row in grouped if row["group"] is None) == close(alone)
 
     unit = 30.4375
-    scaled = replace(
-        first.on(time=first.rows["time"].to_numpy() * unit), horizons=[t * unit for t in job.horizons]
-    )
+    scaled = replace(first.on(time=first.rows["time"].to_numpy() * unit), horizons=[t * unit for t in job.horizons])
     if name == "ipcw_rmst_rmse":
         scaled, alone = scaled.on(a0=first.rows["a0"].to_numpy() * unit), [alone[0] * unit]
     assert estimates(run(scaled)) == close(alone)
@@ -59,15 +57,11 @@ def test_intervals_stay_in_range(run, name):
     for row in rows:
         low, high = METRICS[row["metric"]].bounds
         if row["conf_low"] is not None:
-            assert (
-                low <= row["conf_low"] <= row["estimate"] + 1e-12 <= row["conf_high"] + 2e-12 <= high + 2e-12
-            )
+            assert low <= row["conf_low"] <= row["estimate"] + 1e-12 <= row["conf_high"] + 2e-12 <= high + 2e-12
 
 
 def test_an_estimate_survives_an_undefined_interval(run):
     job = job_for("time_dependent_auc", tied_rows(1, [40], causes=1), conf_level=0.95)
     perfect = -job.rows["time"].to_numpy()
     rows = run(job.on(a0=perfect, a1=perfect, a2=perfect))
-    assert [(row["estimate"], row["conf_low"], row["problem"]) for row in rows] == [
-        (close(1), None, None)
-    ] * 3
+    assert [(row["estimate"], row["conf_low"], row["problem"]) for row in rows] == [(close(1), None, None)] * 3

@@ -21,9 +21,7 @@ def every(names):
     """On Spark, where a query takes seconds, the first stands for all: they share these checks."""
     on_spark = "brier_score_incidence" if "brier_score_incidence" in names else names[0]
     elsewhere = pytest.mark.on("duckdb", "postgres")
-    return pytest.mark.parametrize(
-        "name", [pytest.param(x, marks=() if x == on_spark else elsewhere) for x in names]
-    )
+    return pytest.mark.parametrize("name", [pytest.param(x, marks=() if x == on_spark else elsewhere) for x in names])
 
 
 def plain(name, status=None, **options):
@@ -91,9 +89,7 @@ def test_beyond_follow_up_is_not_estimable(run, name):
 def test_case_and_spaces_make_no_further_cause(run, name):
     job = tied_job(name, 2, [40])
     spellings = {0: ["open", " Open"], 1: ["bad", "BAD ", "Bad"], 2: ["paid", "PAID"]}
-    words = [
-        spellings[code][k % len(spellings[code])] for k, code in enumerate(job.rows["status"].to_pylist())
-    ]
+    words = [spellings[code][k % len(spellings[code])] for k, code in enumerate(job.rows["status"].to_pylist())]
     text = job.on(status=words).given(censored="OPEN", **({"cause": "bad"} if "cause" in job.options else {}))
     if name == "accuracy_in_time":
         text = replace(text, columns={"bad": CURVES["a"], "paid": CURVES["b"]})
@@ -109,9 +105,7 @@ def test_every_cause_needs_a_curve(run, name):
 @every(["brier_score_incidence", "concordance_index", "calibration"])
 def test_a_repeated_id(run, name):
     assert_refused(
-        run(plain(name, id="id").on(id=[0, 0, *range(2, len(ROWS))], time=np.arange(len(ROWS)) + 0.0)),
-        "id",
-        "2 rows",
+        run(plain(name, id="id").on(id=[0, 0, *range(2, len(ROWS))], time=np.arange(len(ROWS)) + 0.0)), "id", "2 rows"
     )
 
 
@@ -138,7 +132,5 @@ def test_options_out_of_range(run, name, options, word):
 @pytest.mark.on("duckdb")
 def test_too_many_horizons_or_causes(run):
     assert_refused(run(replace(plain("weight_summary"), horizons=np.arange(10_001.0).tolist())), "10000")
-    many = (
-        tied_rows(0, [204]).drop_columns("status").append_column("status", pa.array(np.arange(204.0) % 102))
-    )
+    many = tied_rows(0, [204]).drop_columns("status").append_column("status", pa.array(np.arange(204.0) % 102))
     assert_refused(run(job_for("brier_score_incidence", many)), "100 causes")

@@ -56,10 +56,7 @@ LAYOUTS = {
     ),
     "wide apart": lambda table: (table(OUTCOMES), Curves.wide(WIDE["a"], table=table(ROWS))),
     "array apart": lambda table: (table(OUTCOMES), Curves.array("curve", HORIZONS, table=table(ARRAYS))),
-    "long apart, by cause": lambda table: (
-        table(OUTCOMES),
-        Curves.long("p", "horizon", table(LONG), cause="cause"),
-    ),
+    "long apart, by cause": lambda table: (table(OUTCOMES), Curves.long("p", "horizon", table(LONG), cause="cause")),
 }
 
 
@@ -78,9 +75,7 @@ def test_long_rows_with_a_model_column(engine, macros, name):
     is_several, options = isinstance(job.columns, dict), {k: v for k, v in job.options.items() if k != "by"}
     long = LONG if is_several else LONG_A
     curves = Curves.long("p", time="horizon", table=engine.table(long), model="name")
-    assert assert_is_brute_force(
-        rows_of(getattr(lazy, name)(cohort(engine.table(OUTCOMES)), curves, **options)), job
-    )
+    assert assert_is_brute_force(rows_of(getattr(lazy, name)(cohort(engine.table(OUTCOMES)), curves, **options)), job)
 
     macros.register("joined", OUTCOMES.join(long, "id"))
     named = "".join(f", {key} := {value!r}" for key, value in job.options.items())
@@ -104,9 +99,7 @@ def test_models_in_different_layouts(engine):
 
 
 def test_survival_arrays_and_long_rows_count_subjects(engine):
-    free = rows_of(
-        lazy.brier_score(cohort(engine.table(ARRAYS)), Curves.array("free", HORIZONS, survival=True))
-    )
+    free = rows_of(lazy.brier_score(cohort(engine.table(ARRAYS)), Curves.array("free", HORIZONS, survival=True)))
     job = job_for("brier_score_incidence", ROWS, by="group")
     assert assert_is_brute_force(free, job.on(status=ROWS["status"].to_numpy() > 0))
     curve = rows_of(lazy.censoring_curve(cohort(engine.table(JOINED))))
@@ -155,20 +148,14 @@ def test_long_rows_without_an_id_are_refused(macros):
     found = macros.sql("FROM brier_score_incidence('joined', time, status, p, horizon, cause := 1)")
     assert_refused(found.to_arrow_table().to_pylist(), "id")
     with pytest.raises(InputError, match="id"):
-        lazy.brier_score_incidence(
-            Cohort(JOINED, time="time", status="status"), Curves.long("p", "horizon"), cause=1
-        )
+        lazy.brier_score_incidence(Cohort(JOINED, time="time", status="status"), Curves.long("p", "horizon"), cause=1)
 
 
 def test_a_list_of_the_wrong_length(engine, macros):
-    short = sql(
-        "SELECT *, if(id < 2, [a0, a1], if(id = 2, [a0, a1, a2, a2], [a0, a1, a2])) AS curve FROM wide"
-    )
+    short = sql("SELECT *, if(id < 2, [a0, a1], if(id = 2, [a0, a1, a2, a2], [a0, a1, a2])) AS curve FROM wide")
     whole = Cohort(engine.table(short), time="time", status="status")
     assert_refused(
-        rows_of(lazy.brier_score_incidence(whole, Curves.array("curve", HORIZONS), cause=1)),
-        "3 rows",
-        "curve",
+        rows_of(lazy.brier_score_incidence(whole, Curves.array("curve", HORIZONS), cause=1)), "3 rows", "curve"
     )
     macros.register("short", short)
     found = macros.sql(f"FROM brier_score_incidence('short', time, status, curve, {HORIZONS}, cause := 1)")
@@ -191,18 +178,14 @@ SEEN = [(0, "prepaid"), (30, "default"), (305, "default"), (365, "active"), (365
 
 @pytest.mark.parametrize(("unit", "days"), [("day", 1), ("month", 30.4375), ("year", 365.25)])
 def test_follow_up_censors_open_and_late_rows(engine, macros, unit, days):
-    outcome = survsql.follow_up(
-        "opened", "closed", "outcome", as_of="2024-12-31", censored="active", unit=unit
-    )
+    outcome = survsql.follow_up("opened", "closed", "outcome", as_of="2024-12-31", censored="active", unit=unit)
     macros.register("dated", DATED)
     call = f"follow_up(opened, closed, outcome, DATE '2024-12-31', censored := 'active', unit := '{unit}')"
     for found in (
         rows_of(lazy.ipcw_weights(Cohort(engine.table(DATED), **outcome), [0])),
         macros.sql(f"SELECT unnest({call}) FROM dated ORDER BY 1").to_arrow_table().to_pylist(),
     ):
-        assert [(row["time"], row["status"]) for row in found] == [
-            (close(t / days), status) for t, status in SEEN
-        ]
+        assert [(row["time"], row["status"]) for row in found] == [(close(t / days), status) for t, status in SEEN]
 
 
 def test_a_stop_before_the_start_is_refused(engine):
@@ -216,9 +199,7 @@ def test_a_column_per_horizon_equals_unnested_rows(engine):
     times = [t / 10 for t in range(70)]
     subjects = Cohort(engine.table(ROWS), time="time", status="status")
     many, few = (
-        estimates(
-            rows_of(lazy.brier_score_incidence(subjects, Curves.wide(dict.fromkeys(some, "a0")), cause=1))
-        )
+        estimates(rows_of(lazy.brier_score_incidence(subjects, Curves.wide(dict.fromkeys(some, "a0")), cause=1)))
         for some in (times, times[::10])
     )
     assert many[::10] == close(few)

@@ -98,11 +98,7 @@ def test_streamed_sums_equal_windowed_ones_on_many_rows(settings):
         "hash(i, 2) % 90000 / 90000 AS a0, 1 AS everyone FROM range(500000) AS t(i)"
     )
     whole, grouped = (
-        value(
-            lazy.time_dependent_auc(
-                Cohort(backend.table("many"), time="time", status="status", by=by), "a0", [8]
-            )
-        )
+        value(lazy.time_dependent_auc(Cohort(backend.table("many"), time="time", status="status", by=by), "a0", [8]))
         for by in ((), "everyone")
     )
     assert whole == close(grouped)

@@ -17,9 +17,7 @@ ROOT = Path(__file__).parents[1]
 LOANS = """CREATE TABLE loans AS FROM (VALUES
     (1, 2, 0.8, 'x'), (2, 0, 0.2, 'x'), (3, 1, 0.6, 'x'), (4, 2, 0.1, 'x'), (5, 0, 0.3, 'x'), (6, 1, 0.4, 'x')
 ) AS t(months, status, p, region)"""
-BRIER = (
-    "SELECT round(estimate, 10) FROM brier_score_incidence('loans', months, status, [p], [4.5], cause := 1)"
-)
+BRIER = "SELECT round(estimate, 10) FROM brier_score_incidence('loans', months, status, [p], [4.5], cause := 1)"
 
 
 def shell(*arguments):
@@ -56,7 +54,8 @@ def con():
     "query",
     [
         "FROM brier_score_incidence('loans', months, status, p, 4.5, cause := 1)",
-        "FROM brier_score_incidence('main.loans', months * 2, status, [p]::DOUBLE[1], [9], cause := '1', by := ['region'])",
+        "FROM brier_score_incidence('main.loans', months * 2, status, [p]::DOUBLE[1], [9], "
+        "cause := '1', by := ['region'])",
         "FROM brier_score_incidence(loans, months, ['open', 'bad', 'paid'][status + 1]::outcome, [p], [4.5], "
         "cause := 'bad', censored := 'open')",
         "FROM brier_score_incidence('loans', months, status, [p], [4.5], cause := 1, train := 'loans', weight := 2)",

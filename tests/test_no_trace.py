@@ -24,9 +24,7 @@ def state(con):
 
 
 def score(relation, **options):
-    return survsql.brier_score_incidence(
-        "Surv(time, status)", ["p"], [50], data=relation, **{"cause": 1} | options
-    )
+    return survsql.brier_score_incidence("Surv(time, status)", ["p"], [50], data=relation, **{"cause": 1} | options)
 
 
 @pytest.fixture
@@ -73,11 +71,7 @@ def test_after_ibis_and_a_macro():
     con.begin()
     con.execute(f"CREATE TABLE loans AS {ROWS.format(300)}")
     before, cohort = state(con), Cohort(backend.table("loans"), time="time", status="status")
-    by_ibis = (
-        lazy.brier_score_incidence(cohort, Curves.wide({50: "p"}), cause=1)
-        .to_pyarrow()["estimate"]
-        .to_pylist()
-    )
+    by_ibis = lazy.brier_score_incidence(cohort, Curves.wide({50: "p"}), cause=1).to_pyarrow()["estimate"].to_pylist()
     (by_macro,) = con.sql(
         "SELECT estimate FROM brier_score_incidence('loans', time, status, p, 50, cause := 1)"
     ).fetchall()

@@ -39,21 +39,13 @@ def observed():
         hazard = CLASSES[k][3]
         chance = (1 - hazard) ** (lost - 1) * (hazard if lost < PERIODS else 1)
         row = {"class": k, "time": min(time, lost), "status": cause * (time <= lost), "mass": mass * chance}
-        rows.append(
-            row | {f"p{c}_{t}": predicted(t, c)[k] for c in (1, 2) for t in HORIZONS} | {"rmst": 9.0 - 2 * k}
-        )
+        rows.append(row | {f"p{c}_{t}": predicted(t, c)[k] for c in (1, 2) for t in HORIZONS} | {"rmst": 9.0 - 2 * k})
     return pa.Table.from_pylist(rows)
 
 
 def job(metric, cause=1, **options):
     columns = [f"p{cause}_{t}" for t in HORIZONS]
-    return Job(
-        metric,
-        observed(),
-        columns,
-        HORIZONS,
-        {"weight": "mass", "censoring_by": "class", "cause": 1} | options,
-    )
+    return Job(metric, observed(), columns, HORIZONS, {"weight": "mass", "censoring_by": "class", "cause": 1} | options)
 
 
 def is_case(t):

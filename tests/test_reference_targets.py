@@ -64,25 +64,13 @@ def job_for(dataset, cause, function, variant):
     model, tau = variant
     if model == "b-a":
         options |= {"reference": "a", "ipcw": function == "concordance_index_ipcw"}
-        return Job(
-            "compare_concordance",
-            rows,
-            {"a": ["risk"], "b": ["risk_b"]},
-            [int(tau)] if tau else None,
-            options,
-        )
+        return Job("compare_concordance", rows, {"a": ["risk"], "b": ["risk_b"]}, [int(tau)] if tau else None, options)
     if METRICS[function].takes in ("score", "value_at_tau"):
         column = {"ipcw_rmst_rmse": f"rmst_{tau}", "concordance_index_incidence": f"cif{cause}_{tau}"}.get(
             function, "risk"
         )
         return Job(function, rows, [column + "_b" * (model == "b")], [int(tau)] if tau else None, options)
-    return Job(
-        function,
-        rows,
-        curve(cause, model),
-        times,
-        options | ({"bins": 5} if function == "calibration" else {}),
-    )
+    return Job(function, rows, curve(cause, model), times, options | ({"bins": 5} if function == "calibration" else {}))
 
 
 def with_plain_names(job):
@@ -104,16 +92,10 @@ def plan():
     jobs = defaultdict(list)
     for target in TARGETS:
         short, _ = split(target)
-        function, model, (dataset, cause) = (
-            FUNCTIONS[short],
-            target["model"],
-            (target["dataset"], target["cause"]),
-        )
+        function, model, (dataset, cause) = (FUNCTIONS[short], target["model"], (target["dataset"], target["cause"]))
         if short in IN_SCORE:
             minuend, _, reference = model.partition("-")
-            jobs[dataset, cause, "compare" if reference else "score", reference].append(
-                target | {"model": minuend}
-            )
+            jobs[dataset, cause, "compare" if reference else "score", reference].append(target | {"model": minuend})
         if short in ("accuracy", "incidence"):
             jobs[dataset, cause, function, None].append(target | {"model": None})
         elif model in ("a", "b") or short not in IN_SCORE:
@@ -123,16 +105,17 @@ def plan():
 
 
 JOBS = plan()
-# A query through ibis takes far longer to compile than to run, and on Spark to plan. Each of these has every metric.
+# For the interfaces and engines on which a query takes seconds.
 SAMPLE = [
-    key for key in JOBS if key[:2] == ("three_causes", "2") or (key[0], key[3]) == ("tied_times", ("a", "6"))
+    *(key for key in JOBS if key[:2] == ("three_causes", "2") and key[3] in (None, "a", ("a", None), ("a", "5"))),
+    *(key for key in JOBS if key[:2] == ("tied_times", "1") and key[3] in (("a", "6"), ("b-a", "6"))),
+    ("tied_risk", "", "accuracy_in_time", None),
+    ("case_weights", "1", "score", ""),
 ]
 
 
 def name(key):
-    return "-".join(
-        str(part) for part in (*key[:3], *(key[3] if isinstance(key[3], tuple) else [key[3]])) if part
-    )
+    return "-".join(str(part) for part in (*key[:3], *(key[3] if isinstance(key[3], tuple) else [key[3]])) if part)
 
 
 def check(rows, key, interface):
@@ -149,18 +132,33 @@ def check(rows, key, interface):
 
 def test_every_target_is_asked_for():
     asked = {
-        tuple(target[name] for name in target if name != "model")
-        for targets in JOBS.values()
-        for target in targets
+        tuple(target[name] for name in target if name != "model") for targets in JOBS.values() for target in targets
     }
     assert asked == {tuple(target[name] for name in target if name != "model") for target in TARGETS}
 
 
+def is_a_second_asking(key):
+    """`score` answers these too. Brier and AUC have forms of their own outside it, so they don't count."""
+    return key[2] in ("integrated_brier_score_incidence", "ipa", "concordance_index_incidence") or (
+        key[2] in ("brier_score_incidence", "time_dependent_auc") and key[3][0] == "b"
+    )
+
+
+# In this order, jobs that share a compiled query are neighbours.
+IN_ORDER = sorted(JOBS, key=lambda key: (key[2], key[1]))
+
+
 @pytest.mark.on("duckdb", "postgres")
 @pytest.mark.through("sql", "ibis", "numpy")
-@pytest.mark.parametrize("key", sorted(JOBS, key=lambda key: (key[2], key[1])), ids=name)
+@pytest.mark.parametrize("key", [key for key in IN_ORDER if not is_a_second_asking(key)], ids=name)
 def test_targets(run, interface, key):
     check(run(with_plain_names(job_for(*key))), key, interface)
+
+
+@pytest.mark.through("sql")
+@pytest.mark.parametrize("key", list(filter(is_a_second_asking, IN_ORDER)), ids=name)
+def test_targets_outside_score(run, interface, key):
+    check(run(job_for(*key)), key, interface)
 
 
 @pytest.mark.through("to_sql", "cli")

@@ -44,14 +44,7 @@ def loans(groups, models, n=6000):
 
 def write_report(folder, groups, models):
     pyarrow.parquet.write_table(loans(groups, models), folder / "loans.parquet")
-    arguments = [
-        "report",
-        f"{folder}/loans.parquet",
-        "--time=months",
-        "--status=status",
-        "--cause=1",
-        "--by=region",
-    ]
+    arguments = ["report", f"{folder}/loans.parquet", "--time=months", "--status=status", "--cause=1", "--by=region"]
     arguments += [f"--incidence=model {m}:{t}=m{m}_{t}" for m in range(models) for t in HORIZONS]
     done = CliRunner().invoke(main, [*arguments, "-o", f"{folder}/report.html"], catch_exceptions=False)
     assert done.exit_code == 0, done.stderr

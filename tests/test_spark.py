@@ -17,16 +17,12 @@ pytestmark = pytest.mark.on("spark")
 
 def test_dataframes_are_accepted_and_leave_no_trace(engine):
     def state():
-        return engine.session.sql("SET").collect(), {
-            table.name for table in engine.session.catalog.listTables()
-        }
+        return engine.session.sql("SET").collect(), {table.name for table in engine.session.catalog.listTables()}
 
     job, before = tied_job("brier_score_incidence", 1, [40]), state()
     found = build(job, engine.frame).to_pyarrow().to_pylist()
     assert assert_is_brute_force(found, job) == 3
-    scores = survsql.brier_score_incidence(
-        "Surv(time, status)", ["a1"], [1], cause=1, data=engine.frame(job.rows)
-    )
+    scores = survsql.brier_score_incidence("Surv(time, status)", ["a1"], [1], cause=1, data=engine.frame(job.rows))
     assert scores == close([found[0]["estimate"]])
     gc.collect()
     assert state() == before
@@ -46,7 +42,5 @@ with engines.start_spark("local-cluster[2, 1, 1024]", **settings) as engine:
 
 def test_two_executor_processes(engine):
     """A process can have only one Spark, so this one gets its own."""
-    done = subprocess.run(
-        [sys.executable, "-c", CLUSTER], cwd=Path(__file__).parent, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", CLUSTER], cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]

@@ -74,10 +74,7 @@ CASES = {
     "an underflowing square": (job(BRIER, 0.5, p=[1e-200] * 6), 0),
     "rmst above tau": (job(RMST, 3, status=[1] * 6, p=[5.0] * 6), math.sqrt((16 + 9 + 4 * 4) / 6)),
     "NaN rmst on a censored row": (job(RMST, 12, **CLOSING, p=[4, math.nan, 7, 10, 11, 12]), 1.1902380714),
-    "own follow-up ends, with train": (
-        job(BRIER, 20, {"train": rows(time=[9, 19, 29, 39, 49, 59])}, **CLOSING),
-        None,
-    ),
+    "own follow-up ends, with train": (job(BRIER, 20, {"train": rows(time=[9, 19, 29, 39, 49, 59])}, **CLOSING), None),
     "one stratum ends": (job(BRIER, 3.5, {"censoring_by": "s"}, s=[0, 0, 1, 1, 1, 1]), None),
 }
 
@@ -91,9 +88,7 @@ def test_worked_case(run, case):
 
 def test_horizons_in_any_order(run):
     asked = Job(BRIER, rows(half=[p / 2 for p in P]), ["p", "half"], [4.5, 1.5])
-    assert {row["horizon"]: row["estimate"] for row in run(asked)} == close(
-        {4.5: 0.0829166667, 1.5: 0.0870833333}
-    )
+    assert {row["horizon"]: row["estimate"] for row in run(asked)} == close({4.5: 0.0829166667, 1.5: 0.0870833333})
 
 
 def test_a_missing_rmst_on_an_evaluable_row_gives_the_diagnostics(run):
@@ -128,9 +123,7 @@ def test_rounding_just_outside_the_range_is_accepted(run):
 
 @pytest.mark.parametrize("name", [BRIER, "brier_score"])
 def test_a_curve_that_runs_the_wrong_way_is_scored_with_a_warning(run, name):
-    asked = Job(
-        name, rows(half=[p / 2 for p in P]), ["p", "half"], [1.5, 4.5] if name == BRIER else [4.5, 1.5]
-    )
+    asked = Job(name, rows(half=[p / 2 for p in P]), ["p", "half"], [1.5, 4.5] if name == BRIER else [4.5, 1.5])
     assert all(row["estimate"] > 0 and "survival" in row["warning"] for row in run(asked))
 
 
@@ -162,12 +155,7 @@ def test_pair_counts_do_not_overflow(run):
 def test_names_stay_names(run, interface, names):
     time, status, p, by = names
     table = pa.table(
-        {
-            time: [1, 2, 3, 4, 5, 6],
-            status: ["it's", "a\\", "it's", "it's", "a\\", "it's"],
-            p: P,
-            by: ["=1+1"] * 6,
-        }
+        {time: [1, 2, 3, 4, 5, 6], status: ["it's", "a\\", "it's", "it's", "a\\", "it's"], p: P, by: ["=1+1"] * 6}
     )
     asked = Job(BRIER, table, [p], [3.5], {"by": by, "censored": "a\\", "cause": "it's"}, time, status)
     assert [(row[by], row["estimate"]) for row in run(asked)] == [("=1+1", close(0.16625))]
@@ -185,13 +173,7 @@ def test_names_stay_names_on_servers(run):
         }
     )
     asked = Job(
-        BRIER,
-        table,
-        ["Fault"],
-        [3.5],
-        {"by": "ré gion", "censored": "a\\", "cause": "{it's}"},
-        "select",
-        "it's",
+        BRIER, table, ["Fault"], [3.5], {"by": "ré gion", "censored": "a\\", "cause": "{it's}"}, "select", "it's"
     )
     assert [(row["ré gion"], row["estimate"]) for row in run(asked)] == [("%s", close(0.16625))]
 

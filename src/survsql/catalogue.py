@@ -41,9 +41,7 @@ class Metric:
     @property
     def function(self) -> Callable[..., Any]:
         """The function of the same name in `survsql.lazy`, returning its expression before it is compiled."""
-        function: Callable[..., Any] = inspect.unwrap(
-            getattr(importlib.import_module("survsql.lazy"), self.name)
-        )
+        function: Callable[..., Any] = inspect.unwrap(getattr(importlib.import_module("survsql.lazy"), self.name))
         return function
 
     @property
@@ -73,28 +71,14 @@ METRICS = {
     metric.name: metric
     for metric in (
         Metric("score", "The standard metrics, with intervals", "models", _CAUSE | _AT_95),
-        Metric(
-            "compare",
-            "Paired differences between models",
-            "models",
-            _CAUSE | {"reference": "marginal"} | _AT_95,
-        ),
+        Metric("compare", "Paired differences between models", "models", _CAUSE | {"reference": "marginal"} | _AT_95),
         Metric("brier_score_incidence", "Brier score", "incidence", _CAUSE | _LEVEL, "lower", _UNIT),
         Metric("brier_score", "Brier score of survival", "survival", _LEVEL, "lower", _UNIT),
         Metric(
-            "integrated_brier_score_incidence",
-            "Integrated Brier score",
-            "incidence",
-            _CAUSE | _LEVEL,
-            "lower",
-            _UNIT,
+            "integrated_brier_score_incidence", "Integrated Brier score", "incidence", _CAUSE | _LEVEL, "lower", _UNIT
         ),
-        Metric(
-            "integrated_brier_score", "Integrated Brier score of survival", "survival", _LEVEL, "lower", _UNIT
-        ),
-        Metric(
-            "ipa", "Index of prediction accuracy", "incidence", _CAUSE | _LEVEL, "higher", (-math.inf, 1.0)
-        ),
+        Metric("integrated_brier_score", "Integrated Brier score of survival", "survival", _LEVEL, "lower", _UNIT),
+        Metric("ipa", "Index of prediction accuracy", "incidence", _CAUSE | _LEVEL, "higher", (-math.inf, 1.0)),
         Metric("accuracy_in_time", "Accuracy", "causes", {"weighted": False}, "higher", _UNIT),
         Metric("time_dependent_auc", "AUC", "marker", _CAUSE | _LEVEL, "higher", _UNIT),
         Metric("concordance_index", "Harrell's C", "score", _LEVEL, "higher", _UNIT),
@@ -117,14 +101,7 @@ METRICS = {
         ),
         Metric("calibration", "Calibration by quantile bins", "incidence", _CAUSE | {"bins": 10} | _AT_95),
         Metric("threshold_metrics", "ROC and decision curves", "incidence", _CAUSE | {"thresholds": None}),
-        Metric(
-            "aalen_johansen",
-            "Observed cumulative incidence",
-            "optional_horizons",
-            _CAUSE | _LEVEL,
-            None,
-            _UNIT,
-        ),
+        Metric("aalen_johansen", "Observed cumulative incidence", "optional_horizons", _CAUSE | _LEVEL, None, _UNIT),
         Metric("censoring_curve", "Kaplan-Meier curve of censoring", "nothing"),
         Metric("ipcw_weights", "Each subject's censoring weights", "horizons"),
         Metric("weight_summary", "Follow-up and weight diagnostics", "horizons"),

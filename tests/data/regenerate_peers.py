@@ -1,4 +1,4 @@
-"""Write peers.json: what survfm, scikit-survival and greenwood return on the data sets here. Run by `make reference`."""
+"""Write peers.json: what survfm, scikit-survival and greenwood return on the data sets here."""
 
 import json
 from pathlib import Path

@@ -45,9 +45,7 @@ def main() -> None:
     help=f"One of: {', '.join(METRICS)}.",
 )
 @click.option(
-    "--format",
-    type=click.Choice(["table", "csv", "json", "parquet"]),
-    help="By default, from -o's ending, or a table.",
+    "--format", type=click.Choice(["table", "csv", "json", "parquet"]), help="By default, from -o's ending, or a table."
 )
 @click.option("-o", "--output", type=_OUTPUT, help="Write to this file.")
 @plain_errors
@@ -58,9 +56,7 @@ def score(**arguments: Any) -> None:
     commands.score(arguments)
 
 
-@main.command(
-    epilog="Example:\n\n" + _EXAMPLE.format(command="report", more=" \\\n      --by region -o report.html")
-)
+@main.command(epilog="Example:\n\n" + _EXAMPLE.format(command="report", more=" \\\n      --by region -o report.html"))
 @click.argument("source")
 @scoring_options
 @click.option("-o", "--output", type=_OUTPUT, required=True, help="The HTML file to write.")

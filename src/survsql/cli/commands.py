@@ -30,12 +30,8 @@ def score(arguments: Arguments) -> None:
     format = output.format_for(arguments["format"], arguments["output"])
     _check_destination(arguments)
     has_curves = arguments["incidence"] or arguments["survival"]
-    default = (
-        "ipcw_rmst_rmse" if arguments["rmst"] else "concordance_index_ipcw" if arguments["risk"] else "score"
-    )
-    metrics = [
-        METRICS[name] for name in dict.fromkeys(arguments["metric"] or ["score" if has_curves else default])
-    ]
+    default = "ipcw_rmst_rmse" if arguments["rmst"] else "concordance_index_ipcw" if arguments["risk"] else "score"
+    metrics = [METRICS[name] for name in dict.fromkeys(arguments["metric"] or ["score" if has_curves else default])]
     if len(metrics) > 1 and (apart := [metric.name for metric in metrics if not metric.has_shared_columns]):
         raise InputError(f"{apart[0]} has columns of its own, so ask for it in a separate run.")
     with _job(arguments) as (job, sources):
@@ -53,22 +49,9 @@ def report(arguments: Arguments) -> None:
     _check_destination(arguments)
     options = {name: arguments[name] for name in ("cause", "reference", "conf_level", "bins", "thresholds")}
     about = {"Source": without_passwords(arguments["source"], arguments.values())}
-    for name in (
-        "table",
-        "predictions",
-        "time",
-        "start",
-        "stop",
-        "as_of",
-        "status",
-        "censored",
-        "weight",
-        "train",
-    ):
+    for name in ("table", "predictions", "time", "start", "stop", "as_of", "status", "censored", "weight", "train"):
         if arguments[name]:
-            about[name.replace("_", " ").capitalize()] = without_passwords(
-                arguments[name], arguments.values()
-            )
+            about[name.replace("_", " ").capitalize()] = without_passwords(arguments[name], arguments.values())
     about |= {"Unit": arguments["unit"]} if arguments["start"] else {}
     about |= {"Censoring by": ", ".join(arguments["censoring_by"])} if arguments["censoring_by"] else {}
     about |= {"Convention": arguments["convention"]} if arguments["convention"] != "standard" else {}
@@ -144,11 +127,7 @@ def _finish(results: Iterable[pa.Table]) -> None:
     """Say each problem once, and fail if any input was refused."""
     notes: dict[str, bool] = {}
     for result in results:
-        for row in (
-            result.group_by(["problem_code", "problem", "warning"], use_threads=False)
-            .aggregate([])
-            .to_pylist()
-        ):
+        for row in result.group_by(["problem_code", "problem", "warning"], use_threads=False).aggregate([]).to_pylist():
             is_invalid = row["problem_code"] in INVALID_INPUT
             if row["problem"]:
                 notes[f"{'Error' if is_invalid else 'Not estimable'}: {row['problem']}"] = is_invalid

@@ -51,10 +51,5 @@ def run_demo(report: Path | None) -> None:
         cohort = Cohort(backend.table("holdout"), time="months", status="outcome", censored="alive", by="sex")
         about = {"Source": "mgus2, held-out half (R's survival package; Kyle et al., 2002)", "Time": "months"}
         write_report(
-            cohort,
-            {"age_band": Curves.array("predicted", [24, 48, 72])},
-            backend,
-            report,
-            about,
-            cause="death",
+            cohort, {"age_band": Curves.array("predicted", [24, 48, 72])}, backend, report, about, cause="death"
         )

@@ -18,16 +18,10 @@ _PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&;](?:password|pwd|token)=([^&;]+)",
 
 def without_passwords(text: str, arguments: Iterable[Any]) -> str:
     found = (
-        part
-        for value in arguments
-        if isinstance(value, str)
-        for match in _PASSWORD.findall(value)
-        for part in match
+        part for value in arguments if isinstance(value, str) for match in _PASSWORD.findall(value) for part in match
     )
     # A driver that misreads an unescaped password may quote just a piece of it.
-    pieces = {
-        piece for whole in found for piece in (whole, unquote(whole), *re.split(r"[@/?#:]", whole)) if piece
-    }
+    pieces = {piece for whole in found for piece in (whole, unquote(whole), *re.split(r"[@/?#:]", whole)) if piece}
     for piece in sorted(pieces, key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", "***", text)
     return text
@@ -46,16 +40,12 @@ def plain_errors(command: Callable[..., None]) -> Callable[..., None]:
         except (click.ClickException, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:
-            if any(
-                isinstance(cause, KeyboardInterrupt) for cause in (error, error.__cause__, error.__context__)
-            ):
+            if any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__cause__, error.__context__)):
                 click.echo("Interrupted.", err=True)
                 sys.exit(INTERRUPTED)
             message = str(error).strip().split("\n")[0] or type(error).__name__
             click.echo(f"Error: {printable(without_passwords(message, arguments.values()))}", err=True)
-            is_usage = isinstance(error, ImportError) or (
-                isinstance(error, InputError) and error.code in _USAGE_CODES
-            )
+            is_usage = isinstance(error, ImportError) or (isinstance(error, InputError) and error.code in _USAGE_CODES)
             sys.exit(WRONG_USAGE if is_usage else INVALID_DATA)
 
     return guarded

@@ -82,9 +82,7 @@ class Job:
             raise InputError("Say where the predictions are, as in --incidence 12=p12 or --survival 12=s12.")
         named = {name: self._curves(parts, survival) for (name, survival), parts in entries.items()}
         if len(named) < len(entries):
-            raise InputError(
-                "One model can't have both --incidence and --survival. Name them, as in a:12=p12."
-            )
+            raise InputError("One model can't have both --incidence and --survival. Name them, as in a:12=p12.")
         return named[DEFAULT_MODEL] if list(named) == [DEFAULT_MODEL] else named
 
     def _column(self, metric: Metric) -> Any:
@@ -108,11 +106,7 @@ class Job:
         return match["name"], match["horizons"], match["column"]
 
     def _where(self) -> dict[str, Any]:
-        return {
-            "table": self._predictions,
-            "model": self._given["model_column"],
-            "cause": self._given["cause_column"],
-        }
+        return {"table": self._predictions, "model": self._given["model_column"], "cause": self._given["cause_column"]}
 
     def _curves(self, parts: list[tuple[str | None, str]], survival: bool) -> Curves:
         (horizons, column), settings = parts[0], self._where() | {"survival": survival}
@@ -173,14 +167,10 @@ class Job:
                 )
             else:
                 parsed = first_match([(text.re_search(r"^\d{4}[-/]"), text.try_cast("timestamp"))], None)
-                remedy = "does not start with a four-digit year, so day and month can't be told apart. Give --date-format, such as %d/%m/%Y."
+                remedy = "could be day-first or month-first. Give --date-format, such as %d/%m/%Y."
             message = (
-                ibis.literal(f"{name} has the date '")
-                + text
-                + f"', which {remedy} If it means missing, add --null."
+                ibis.literal(f"{name} has the date '") + text + f"', which {remedy} If it means missing, add --null."
             )
-            return ibis.ifelse(
-                text.notnull() & parsed.isnull(), call("error", message, returns="timestamp"), parsed
-            )
+            return ibis.ifelse(text.notnull() & parsed.isnull(), call("error", message, returns="timestamp"), parsed)
 
         return Derived(name, read)

@@ -47,9 +47,7 @@ def _as_arguments(value: Any) -> list[str]:
             for key, each in value.items()
             for text in _as_arguments(each)
         ]
-    return (
-        [text for each in value for text in _as_arguments(each)] if isinstance(value, list) else [str(value)]
-    )
+    return [text for each in value for text in _as_arguments(each)] if isinstance(value, list) else [str(value)]
 
 
 def _column(name: str, help: str, **settings: Any) -> Callable[[Command], Command]:
@@ -77,9 +75,7 @@ scoring_options = _together(
     click.option("--table", metavar="NAME", help="The outcomes' table or view, if SOURCE is a database."),
     _column("--time", "Time to the event or to censoring."),
     _column("--status", "What happened then. A comparison such as 'status != 0' pools causes."),
-    click.option(
-        "--censored", metavar="LABEL", help="The status that means censored. By default, 0 or false."
-    ),
+    click.option("--censored", metavar="LABEL", help="The status that means censored. By default, 0 or false."),
     click.option("--cause", metavar="LABEL", help="The cause that is predicted."),
     click.option("--causes", metavar="LABEL", multiple=True, help="Declare a cause; repeat for each."),
     _column("--start", "The date on which follow-up starts, in place of --time."),
@@ -99,15 +95,10 @@ scoring_options = _together(
         "For long rows, [MODEL:]COLUMN with --horizon-column. For accuracy, MODEL is the cause.",
     ),
     click.option(
-        "--survival",
-        metavar="[MODEL:]HORIZON=COLUMN",
-        multiple=True,
-        help="The same, for survival probabilities.",
+        "--survival", metavar="[MODEL:]HORIZON=COLUMN", multiple=True, help="The same, for survival probabilities."
     ),
     click.option(
-        "--predictions",
-        metavar="FILE|TABLE",
-        help="Where the predictions are, if not with the outcomes. Needs --id.",
+        "--predictions", metavar="FILE|TABLE", help="Where the predictions are, if not with the outcomes. Needs --id."
     ),
     _column("--id", "Identifies a subject."),
     _column("--horizon-column", "The horizon of a long row."),
@@ -131,40 +122,24 @@ scoring_options = _together(
     click.option("--delimiter", help="CSV: between fields. By default, detected."),
     click.option("--decimal", type=click.Choice([".", ","]), default=".", help="CSV: the decimal separator."),
     click.option(
-        "--encoding",
-        type=click.Choice(["utf-8", "utf-16", "latin-1"]),
-        default="utf-8",
-        help="CSV: of the text.",
+        "--encoding", type=click.Choice(["utf-8", "utf-16", "latin-1"]), default="utf-8", help="CSV: of the text."
     ),
     click.option("--skip", type=click.IntRange(min=0), metavar="N", help="CSV: the lines above the header."),
+    click.option("--null", metavar="TEXT", multiple=True, help="CSV: also read this as missing, as in --null NA."),
     click.option(
-        "--null", metavar="TEXT", multiple=True, help="CSV: also read this as missing, as in --null NA."
-    ),
-    click.option(
-        "--date-format",
-        metavar="FORMAT",
-        help="Of dates held as text, such as %d/%m/%Y. By default, year first.",
+        "--date-format", metavar="FORMAT", help="Of dates held as text, such as %d/%m/%Y. By default, year first."
     ),
 )
 
 metric_options = _together(
-    click.option(
-        "--risk", metavar="[MODEL:]COLUMN", multiple=True, help="A risk score, for the concordances and AUC."
-    ),
+    click.option("--risk", metavar="[MODEL:]COLUMN", multiple=True, help="A risk score, for the concordances and AUC."),
     click.option("--rmst", metavar="[MODEL:]COLUMN", multiple=True, help="A predicted restricted mean time."),
     click.option("--tau", type=float, help="The horizon of a concordance, or of --rmst."),
     click.option(
-        "--horizon",
-        type=float,
-        multiple=True,
-        help="For the AUC of --risk, and the metrics without predictions.",
+        "--horizon", type=float, multiple=True, help="For the AUC of --risk, and the metrics without predictions."
     ),
-    click.option(
-        "--no-intervals", is_flag=True, help="Leave out the intervals, which take most of the time."
-    ),
+    click.option("--no-intervals", is_flag=True, help="Leave out the intervals, which take most of the time."),
     click.option("--weighted", is_flag=True, default=None, help="Weight the accuracy for censoring."),
-    click.option(
-        "--ipcw/--no-ipcw", default=None, help="Whether compare_concordance uses Uno's C or Harrell's."
-    ),
+    click.option("--ipcw/--no-ipcw", default=None, help="Whether compare_concordance uses Uno's C or Harrell's."),
     click.option("--support-threshold", type=float, help="The least G that the RMST error accepts."),
 )

@@ -74,9 +74,7 @@ def _csv(result: pa.Table) -> str:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(
-        map(inert, row) for row in (result.column_names, *(row.values() for row in result.to_pylist()))
-    )
+    writer.writerows(map(inert, row) for row in (result.column_names, *(row.values() for row in result.to_pylist())))
     return text.getvalue()
 
 
@@ -92,9 +90,7 @@ def as_text(result: pa.Table) -> str:
     """Without the messages, which go to stderr, and the columns that say nothing."""
     quiet = {"problem", "warning", *(["n_dropped"] if not any(result["n_dropped"].to_pylist()) else [])}
     names = [
-        x
-        for x in result.column_names
-        if x not in quiet and (x == "estimate" or result[x].null_count < len(result))
+        x for x in result.column_names if x not in quiet and (x == "estimate" or result[x].null_count < len(result))
     ]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in names:

@@ -17,14 +17,10 @@ _NUMBER = "decimal(38, 9)"
 def assumed_table(name: str, given: Mapping[str, Any]) -> Table:
     status = term_of(given["status"] or "status")
     labels = [
-        label
-        for label in (given["censored"], given["cause"], *given["causes"], *status.values)
-        if label is not None
+        label for label in (given["censored"], given["cause"], *given["causes"], *status.values) if label is not None
     ]
     label_type = "string" if any(isinstance(label_key(label), str) for label in labels) else "int64"
-    types = dict.fromkeys(
-        (*given["by"], *given["censoring_by"], given["id"], given["model_column"]), "string"
-    )
+    types = dict.fromkeys((*given["by"], *given["censoring_by"], given["id"], given["model_column"]), "string")
     types |= dict.fromkeys((given[x] for x in ("time", "weight", "horizon_column")), _NUMBER)
     types |= dict.fromkeys((given["start"], given["stop"]), "timestamp")
     types |= dict.fromkeys((status.column, given["cause_column"]), label_type)

@@ -51,10 +51,8 @@ class Sources:
         if not (paths := matching_files(pattern)):
             raise InputError(f"There is no file {pattern!r}.")
         con, self._files = self.backend.con, self._files + 1
-        name = (
-            f"{Path(paths[0]).name.split('.')[0].replace(chr(34), '')}{'' if self._files == 1 else f'_{self._files}'}"
-            or "rows"
-        )
+        stem = Path(paths[0]).name.split(".")[0].replace('"', "") or "rows"
+        name = stem if self._files == 1 else f"{stem}_{self._files}"
         files = [glob.escape(path) for path in paths]
         if paths[0].lower().endswith((".parquet", ".pq")):
             con.register(name, con.read_parquet(files, union_by_name=True))
@@ -66,9 +64,7 @@ class Sources:
             load = f'CREATE TEMP TABLE "{name}" AS FROM read_csv($files{settings})'
             progress.run("Reading", lambda: con.execute(load, {"files": files, **options}), self.backend)
         except duckdb.Error as error:
-            raise InputError(
-                f"{pattern} can't be read as CSV: {_gist(error)} {CSV_HINT}", "unreadable"
-            ) from error
+            raise InputError(f"{pattern} can't be read as CSV: {_gist(error)} {CSV_HINT}", "unreadable") from error
         self.csv_tables.append(self.backend.table(name))
         return self.csv_tables[-1]
 
@@ -91,9 +87,7 @@ class Sources:
 
 
 def _gist(error: Exception) -> str:
-    lines = [
-        line.strip() for line in str(error).split("Possible")[0].split("The search space")[0].splitlines()
-    ]
+    lines = [line.strip() for line in str(error).split("Possible")[0].split("The search space")[0].splitlines()]
     return " ".join(line for line in lines if line and not line.startswith("Original Line"))[:300]
 
 
@@ -130,7 +124,8 @@ def _connect(url: str) -> Any:
         backend = ibis.connect(url)
     except ImportError as error:
         raise ImportError(
-            f"This URL needs a driver that is not installed ({error.name or error}). For PostgreSQL, install survsql[postgres]."
+            f"This URL needs a driver that is not installed ({error.name or error}). "
+            "For PostgreSQL, install survsql[postgres]."
         ) from error
     if backend.name == "postgres":
         backend.con.read_only = True

@@ -68,9 +68,7 @@ def dialect_named(name: str) -> Dialect:
     if name.lower() in _BY_NAME:
         return _BY_NAME[name.lower()]
     if not hasattr(getattr(compilers, name.lower(), None), "compiler"):
-        raise InputError(
-            f"Unknown dialect {name!r}. Use duckdb, postgres, spark or another ibis SQL backend."
-        )
+        raise InputError(f"Unknown dialect {name!r}. Use duckdb, postgres, spark or another ibis SQL backend.")
     return Dialect(name.lower())
 
 

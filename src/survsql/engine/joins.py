@@ -30,15 +30,11 @@ def join(
         right = right.select(added)
         return left.cross_join(right) if how == "inner" else left.left_join(right, True)
 
-    right = right.select(
-        **{f"right_{key}": right[key] for key in keys}, **{name: right[name] for name in added}
-    )
+    right = right.select(**{f"right_{key}": right[key] for key in keys}, **{name: right[name] for name in added})
     if dialect.needs_forced_hash_joins:
         left, right = left.mutate(in_left=True), right.mutate(in_right=True)
     matches = [
-        _same(left[key], right[f"right_{key}"], dialect)
-        if key in nullable
-        else left[key] == right[f"right_{key}"]
+        _same(left[key], right[f"right_{key}"], dialect) if key in nullable else left[key] == right[f"right_{key}"]
         for key in keys
     ]
     if not dialect.needs_forced_hash_joins:

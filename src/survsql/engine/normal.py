@@ -39,9 +39,7 @@ def with_critical_value(table: Table, level: Number) -> Table:
     start = t - (double(2.30753) + double(0.27061) * t) / (1 + t * (double(0.99229) + double(0.04481) * t))
     guess = step("z", start.abs().name("z").as_table())
     for _ in range(2):
-        excess = (
-            (two_sided_p(guess.z) - tails) * double(math.sqrt(math.pi / 2)) * (guess.z * guess.z / 2).exp()
-        )
+        excess = (two_sided_p(guess.z) - tails) * double(math.sqrt(math.pi / 2)) * (guess.z * guess.z / 2).exp()
         guess = step("z_error", guess.mutate(excess=excess))
         guess = step("z", guess.select(z=guess.z + guess.excess / (1 - guess.z * guess.excess / 2)))
     return table.cross_join(guess)

@@ -64,9 +64,7 @@ class PairSums:
 
     def __init__(self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool) -> None:
         self.lanes, self.dialect, self.both_roles = list(lanes), dialect, both_roles
-        self.ranked = step(
-            "ranked", join(rows, self._positions(rows), [*lanes, "position", "phase"], dialect)
-        )
+        self.ranked = step("ranked", join(rows, self._positions(rows), [*lanes, "position", "phase"], dialect))
         self.pieces = self._by_digit(self._points())
 
     def totals(self) -> Table:
@@ -96,20 +94,13 @@ class PairSums:
     def _positions(self, rows: Table) -> Table:
         """Rank the positions from the latest, stepping only where a pair can start: fewer ranks, fewer digits."""
         keys = [*self.lanes, "position", "phase"]
-        at = step(
-            "at_position", aggregate(rows, keys, firsts=rows.as_first.sum(), seconds=rows.as_second.sum())
-        )
+        at = step("at_position", aggregate(rows, keys, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
         starts = double(indicator(at.firsts > 0))
         before, totals = {"rank": starts, "later": at.seconds}, {"top_rank": starts}
         if self.both_roles:
             before["later_firsts"], totals["all_firsts"] = at.firsts, at.firsts
         at = running_sums(
-            at,
-            self.dialect,
-            partition=self.lanes,
-            order=[-at.position, -at.phase],
-            before=before,
-            totals=totals,
+            at, self.dialect, partition=self.lanes, order=[-at.position, -at.phase], before=before, totals=totals
         )
         earlier = {"earlier": at.all_firsts - at.later_firsts - at.firsts} if self.both_roles else {}
         rank = at["rank"] + indicator(at.firsts > 0)
@@ -132,12 +123,7 @@ class PairSums:
         if self.both_roles:
             before["later_tied_firsts"], totals["tied_firsts"] = points.as_first, points.as_first
         points = running_sums(
-            points,
-            self.dialect,
-            partition=[*self.lanes, "score"],
-            order=[points["rank"]],
-            before=before,
-            totals=totals,
+            points, self.dialect, partition=[*self.lanes, "score"], order=[points["rank"]], before=before, totals=totals
         )
         if self.both_roles:
             earlier_tied = points.tied_firsts - points.later_tied_firsts - points.as_first
@@ -165,7 +151,5 @@ class PairSums:
         rows = step("digit_sums", rows)
         picked = {"lower": rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO)}
         if self.both_roles:
-            picked["not_higher"] = rows.digit.cases(
-                *((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO
-            )
+            picked["not_higher"] = rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO)
         return step("pair_pieces", rows.mutate(**picked).drop(*before))

@@ -112,9 +112,7 @@ def carry(series: Mapping[str, Series]) -> tuple[dict[str, Value], Callable[[Tab
         def one(value: Value) -> Value:
             return table[names[value.op()]] if value.op() in names else value
 
-        return {
-            key: list(map(one, each)) if isinstance(each, list) else one(each) for key, each in series.items()
-        }
+        return {key: list(map(one, each)) if isinstance(each, list) else one(each) for key, each in series.items()}
 
     return columns, read
 

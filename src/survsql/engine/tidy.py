@@ -131,9 +131,7 @@ def _nest_steps(tree: exp.Select) -> None:
 
 
 def _depth(query: Any) -> int:
-    inner = (
-        source.this for side in _sides(query) for source in _sources(side) if isinstance(source, exp.Subquery)
-    )
+    inner = (source.this for side in _sides(query) for source in _sources(side) if isinstance(source, exp.Subquery))
     return 1 + max(map(_depth, inner), default=0)
 
 

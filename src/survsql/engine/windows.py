@@ -83,20 +83,16 @@ def _running_sums_in_blocks(
     rows = rows.mutate(**{f"block_{name}": value for name, value in across.items()})
 
     home = [*(rows[key] for key in partition), rows.block]
-    brought = {
-        name: only_if(rows.place == 0, rows[f"block_{name}"]).sum().over(group_by=home) for name in across
-    }
+    brought = {name: only_if(rows.place == 0, rows[f"block_{name}"]).sum().over(group_by=home) for name in across}
     summed = {name: rows[name] + value if name in before else value for name, value in brought.items()}
     return rows.select(*table.columns, **summed)
 
 
-def rank_sums(
-    table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: Sequence[str]
-) -> Table:
+def rank_sums(table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: Sequence[str]) -> Table:
     """For each column x in `of`, add its sums over rows that are lower (`x_below`) or equal (`x_tied`)."""
     if not dialect.is_distributed:
         keys = [table[key] for key in partition]
-        sums = {}
+        sums: dict[str, Value] = {}
         for name in of:
             through, tied = (
                 table[name].sum().over(ibis.window(group_by=keys, order_by=table[by], range=(start, 0)))

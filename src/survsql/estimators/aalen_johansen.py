@@ -31,13 +31,7 @@ def tally(rows: Table, keys: Sequence[str], is_case: Value, is_censored: Value) 
 
 
 def incidence(
-    tallies: Table,
-    at: Table,
-    keys: Sequence[str],
-    strata: Sequence[str],
-    dialect: Dialect,
-    *,
-    with_error: bool,
+    tallies: Table, at: Table, keys: Sequence[str], strata: Sequence[str], dialect: Dialect, *, with_error: bool
 ) -> Table:
     """The estimate for each of `keys`, at the times in `at`, which may depend on some of the keys.
 
@@ -51,8 +45,7 @@ def incidence(
     if with_error:
         later["later_squared"] = totals["total_squared"] = sum(rows[f"{kind}_squared"] for kind in _KINDS)
     rows = step(
-        "risk_sets",
-        running_sums(rows, dialect, partition=curves, order=[-rows.time], before=later, totals=totals),
+        "risk_sets", running_sums(rows, dialect, partition=curves, order=[-rows.time], before=later, totals=totals)
     )
 
     def accumulate(name: str, rows: Table, **terms: Value) -> Table:
@@ -67,18 +60,12 @@ def incidence(
         q_hazard=only_if(staying > 0, events / (staying + events) / staying),
     )
     rows = accumulate(
-        "event_free",
-        rows,
-        log_free=rows.log_step,
-        earlier_q=rows.q_hazard,
-        earlier_cases=rows.n_cases.cast("float64"),
+        "event_free", rows, log_free=rows.log_step, earlier_q=rows.q_hazard, earlier_cases=rows.n_cases.cast("float64")
     )
     rows = rows.mutate(per_case=only_if(rows.n_risk > 0, rows.log_free.exp() / rows.n_risk))
     jump = rows.per_case * rows.cases
     rows = rows.mutate(jump=jump, drift=jump * rows.earlier_q - only_if(rows.n_risk > 0, jump / rows.n_risk))
-    rows = accumulate(
-        "incidence", rows, earlier_f=rows.jump, **({"earlier_drift": rows.drift} if with_error else {})
-    )
+    rows = accumulate("incidence", rows, earlier_f=rows.jump, **({"earlier_drift": rows.drift} if with_error else {}))
     rows = rows.mutate(f=rows.earlier_f + rows.jump)
     if with_error:
         rows = _with_moments(rows)
@@ -92,13 +79,9 @@ def _with_wanted_times(tallies: Table, at: Table, curves: Sequence[str], dialect
     if curves:
         shared = [key for key in curves if key in at.columns]
         wanted = join(tallies.select(*curves).distinct(), at, shared, dialect)
-    wanted = wanted.mutate(
-        is_wanted=True, **{name: ibis.literal(0).cast(tallies[name].type()) for name in sums}
-    )
+    wanted = wanted.mutate(is_wanted=True, **{name: ibis.literal(0).cast(tallies[name].type()) for name in sums})
     rows = stack([tallies.mutate(is_wanted=False), wanted])
-    merged = aggregate(
-        rows, [*curves, "time"], is_wanted=rows.is_wanted.any(), **{x: rows[x].sum() for x in sums}
-    )
+    merged = aggregate(rows, [*curves, "time"], is_wanted=rows.is_wanted.any(), **{x: rows[x].sum() for x in sums})
     return step("life_table_at_times", merged)
 
 
@@ -132,11 +115,7 @@ def _pooled(rows: Table, keys: Sequence[str], *, with_error: bool) -> Table:
         second = aa + 2 * ab * rows.f + bb * rows.f * rows.f + rows.later_squared * stayer * stayer
         # A subject also moves the pooled estimate by adding to its stratum's share.
         pull = ratio((rows.f - rows.pooled) * rows.share, rows.total)
-        variance = (
-            rows.share * rows.share * second
-            + 2 * rows.share * first * pull
-            + rows.total_squared * pull * pull
-        )
+        variance = rows.share * rows.share * second + 2 * rows.share * first * pull + rows.total_squared * pull * pull
         error["std_error"] = root(variance.sum())
     pooled = aggregate(
         rows,

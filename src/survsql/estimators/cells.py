@@ -44,8 +44,7 @@ class Cell:
     def survives(self) -> Value:
         is_lost_at_t = (self.time == self.t) & (self.code == CENSORED)
         return any_of(
-            self.time > self.t,
-            all_of(self.rule is not None and self.rule.censored_at_horizon_survive, is_lost_at_t),
+            self.time > self.t, all_of(self.rule is not None and self.rule.censored_at_horizon_survive, is_lost_at_t)
         )
 
     @property
@@ -99,8 +98,7 @@ class Cells:
         at = at_horizons(self.study, self.curve, self.rule)
         if self._needs_marginal:
             at = step(
-                "marginal_at_horizons",
-                join(at, self._marginal, [*self.study.group_keys, "t"], self.study.dialect),
+                "marginal_at_horizons", join(at, self._marginal, [*self.study.group_keys, "t"], self.study.dialect)
             )
         return at
 
@@ -146,10 +144,7 @@ class Cells:
 
     def of_outcomes(self, subjects: Table) -> Table:
         """A row per subject and horizon, where there are no predictions."""
-        return step(
-            "cells",
-            join(self._weigh(subjects), self.at_horizons, self.study.stratum_keys, self.study.dialect),
-        )
+        return step("cells", join(self._weigh(subjects), self.at_horizons, self.study.stratum_keys, self.study.dialect))
 
     def _weigh(self, subjects: Table) -> Table:
         """The valid `subjects`, with the `exit_weight` that each has at horizons from its own time on."""
@@ -185,9 +180,7 @@ class Cells:
         if self._is_shared or not self._is_one_model:
             return False
         block = predictions.beside
-        return all(
-            isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values())
-        )
+        return all(isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values()))
 
     def _unnested(self, screened: Flag, numbered: Flag) -> Table:
         study, predictions = self.study, self.study.predictions
@@ -198,9 +191,7 @@ class Cells:
             if numbered is False:
                 return step("weighted_subjects", rows)
             rows = branch(
-                numbered,
-                lambda: rows.mutate(subject=row_numbers(study.dialect)),
-                lambda: rows.mutate(subject=0),
+                numbered, lambda: rows.mutate(subject=row_numbers(study.dialect)), lambda: rows.mutate(subject=0)
             )
             return step("weighted_subjects", rows)
 
@@ -256,9 +247,7 @@ class Cells:
         study = self.study
         rows, by_horizon = self._by_column(screened=self._must_screen)
         each = [terms(cell) for _, cell in by_horizon]
-        sums = {
-            f"{name}_{j}": self._sum(rows, term) for j, at in enumerate(each) for name, term in at.items()
-        }
+        sums = {f"{name}_{j}": self._sum(rows, term) for j, at in enumerate(each) for name, term in at.items()}
         wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
         parallel = {"horizon": [horizon for horizon, _ in by_horizon]}
         parallel |= {name: [wide[f"{name}_{j}"] for j in range(len(each))] for name in each[0]}
@@ -275,12 +264,7 @@ class Cells:
         )
         at = study.horizons.select(time="t").distinct()
         found = incidence(
-            step("life_table", tallies),
-            at,
-            study.group_keys,
-            study.pooled_keys,
-            study.dialect,
-            with_error=False,
+            step("life_table", tallies), at, study.group_keys, study.pooled_keys, study.dialect, with_error=False
         )
         return found.select(*study.group_keys, t=found.time, marginal=found.estimate)
 
@@ -288,9 +272,7 @@ class Cells:
         """Copy one model's cells, so that a subject's number is the same under the marginal model."""
         assert self.study.slots is not None
         slots = self.study.slots.table
-        copies = listed("is_copy", ibis.literal([False, True])).cross_join(
-            slots.aggregate(copied=slots.model.min())
-        )
+        copies = listed("is_copy", ibis.literal([False, True])).cross_join(slots.aggregate(copied=slots.model.min()))
         rows = step("models_cells", rows).cross_join(step("copies", copies))
         rows = rows.filter(~rows.is_copy | all_of(self._marginal_as_model, rows.model == rows.copied))
         rows = rows.mutate(

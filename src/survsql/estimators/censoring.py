@@ -7,17 +7,7 @@ from ibis import Table
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import (
-    ONE,
-    ZERO,
-    Flag,
-    all_of,
-    choose,
-    log_or_minus_infinity,
-    negate,
-    only_if,
-    reciprocal,
-)
+from survsql.engine.values import ONE, ZERO, Flag, all_of, choose, log_or_minus_infinity, negate, only_if, reciprocal
 from survsql.engine.windows import running_sums
 from survsql.estimators.conventions import Rule
 from survsql.inputs.study import Study
@@ -31,14 +21,10 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
     keys, dialect = study.stratum_keys, study.dialect
     kept = [*keys, "time", "end", "last", "fit_events", "fit_censored"]
     times = study.valid(study.counts, "end", "last")
-    times = branch(
-        share_case_times, lambda: _with_shared_times(study, times, kept), lambda: times.select(kept)
-    )
+    times = branch(share_case_times, lambda: _with_shared_times(study, times, kept), lambda: times.select(kept))
 
     leaving = times.fit_events + times.fit_censored
-    along_time = partial(
-        running_sums, dialect=dialect, partition=keys, is_one_partition=study.cohort.is_whole
-    )
+    along_time = partial(running_sums, dialect=dialect, partition=keys, is_one_partition=study.cohort.is_whole)
     risk = along_time(times, order=[-times.time], before={"later": leaving})
     risk = step("risk_sets", risk)
     staying = choose(rule.events_leave_first, risk.later, risk.later + risk.fit_events)
@@ -46,9 +32,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
     steps = step("censoring_steps", risk.mutate(log_step=log_step))
     logs = along_time(steps, order=[steps.time], before={"log_g": steps.log_step})
     curve = step("log_censoring_curve", logs)
-    curve = curve.select(
-        *kept, "later", g_before=curve.log_g.exp(), g_at=(curve.log_g + curve.log_step).exp()
-    )
+    curve = curve.select(*kept, "later", g_before=curve.log_g.exp(), g_at=(curve.log_g + curve.log_step).exp())
 
     event_g = choose(all_of(rule.events_use_g_at, curve.g_at > 0), curve.g_at, curve.g_before)
     curve = curve.mutate(
@@ -62,9 +46,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
 def _with_shared_times(study: Study, times: Table, kept: list[str]) -> Table:
     case_times = times.filter(times.n_cases > 0).select(*study.group_keys, "time").distinct()
     strata = study.strata.select(*study.stratum_keys, "end", "last")
-    shared = join(case_times, strata, study.group_keys, study.dialect).mutate(
-        fit_events=ZERO, fit_censored=ZERO
-    )
+    shared = join(case_times, strata, study.group_keys, study.dialect).mutate(fit_events=ZERO, fit_censored=ZERO)
     both = stack([times.select(kept), shared])
     sums = {name: both[name].sum() for name in ("fit_events", "fit_censored")}
     return step("shared_times", aggregate(both, [name for name in kept if name not in sums], **sums))

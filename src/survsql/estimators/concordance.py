@@ -35,17 +35,13 @@ def concordance(
     def without_errors() -> Table:
         needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
         return fork(
-            rows,
-            needs_sums,
-            weighted,
-            lambda unit: count_pairs(unit, lanes, study.dialect, is_one_lane=is_alone),
+            rows, needs_sums, weighted, lambda unit: count_pairs(unit, lanes, study.dialect, is_one_lane=is_alone)
         )
 
     both_roles = cache(lambda: PairSums(rows, lanes, study.dialect, both_roles=True))
     pairs = branch(with_errors, lambda: both_roles().totals(), without_errors)
     sums = step(
-        "pair_sums",
-        aggregate(pairs, cells.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum()),
+        "pair_sums", aggregate(pairs, cells.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum())
     )
     unseen = Check(
         ~is_finite(sums.total),
@@ -53,10 +49,7 @@ def concordance(
         "An event comes after the training rows' follow-up has ended. Give a tau of at most {end}.",
     )
     values = sums.select(
-        *cells.keys,
-        "total",
-        estimate=ratio(sums.concordant, sums.total).clip(0, 1),
-        gap=first_problem([unseen], {}),
+        *cells.keys, "total", estimate=ratio(sums.concordant, sums.total).clip(0, 1), gap=first_problem([unseen], {})
     )
     values = step("concordance", values.filter(values.total != 0))
 
@@ -95,18 +88,10 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
 
     def in_every_stratum() -> Table:
         curve = cells.curve
-        theirs = curve.select(
-            *study.group_keys, "time", lane=curve.stratum_id, lane_weight=curve.event_weight
-        )
+        theirs = curve.select(*study.group_keys, "time", lane=curve.stratum_id, lane_weight=curve.event_weight)
         # Only cases find rows of the other strata; the rest keep their own lane.
         keyed = rows.mutate(case_time=ibis.ifelse(rows.is_case, rows.time, -ONE))
-        met = join(
-            keyed,
-            theirs.rename(case_time="time"),
-            [*study.group_keys, "case_time"],
-            study.dialect,
-            how="left",
-        )
+        met = join(keyed, theirs.rename(case_time="time"), [*study.group_keys, "case_time"], study.dialect, how="left")
         met = met.mutate(lane=met.lane.coalesce(met.stratum_id), lane_weight=met.lane_weight.coalesce(ONE))
         return met.select(*rows.columns, "lane", "lane_weight", is_home=met.lane == met.stratum_id)
 
@@ -137,6 +122,5 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
         entry = {name: ibis.ifelse(rows.is_backwards, backwards[name], entry[name]) for name in entry}
     lanes = [*cells.keys, *(["lane"] if has_competing or cells.shares_case_times is not False else [])]
     return step(
-        "pair_entries",
-        rows.select(*cells.keys, *subject, score=to_risk(rows.p) if to_risk else rows.p, **entry),
+        "pair_entries", rows.select(*cells.keys, *subject, score=to_risk(rows.p) if to_risk else rows.p, **entry)
     ), lanes

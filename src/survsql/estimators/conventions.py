@@ -44,10 +44,7 @@ def rule_for(study: Study, family: Family, *, applies: Flag = True) -> Rule:
     """The cohort's convention for this family of metrics. One whose source has no such metric is refused."""
     rules, convention = _RULES[family], study.cohort.convention
     known = any_of(*(convention == name for name in rules))
-    study.require(
-        any_of(known, negate(applies)),
-        f"This metric takes the conventions {', '.join(rules)} only.",
-    )
+    study.require(any_of(known, negate(applies)), f"This metric takes the conventions {', '.join(rules)} only.")
 
     def flag(name: str) -> Flag:
         usual = getattr(rules["standard"], name)

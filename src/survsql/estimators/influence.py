@@ -46,9 +46,7 @@ def _of_ipcw_means(cells: Cells, estimates: Sequence[Estimate]) -> Table:
     times = step("influence_timeline", times)
 
     later = {"later": times.censored + times.others, "owed_later": times.owed_before + times.owed_at}
-    times = step(
-        "owed", running_sums(times, study.dialect, partition=curves, order=[-times.time], before=later)
-    )
+    times = step("owed", running_sums(times, study.dialect, partition=curves, order=[-times.time], before=later))
     at_risk = times.later + times.censored + times.others
     # L(u) / Y(u): the terms that a censoring at u inflates, per row at risk.
     owed = only_if(at_risk > 0, (times.owed_later + times.owed_at) / at_risk)
@@ -73,9 +71,7 @@ def _of_ipcw_means(cells: Cells, estimates: Sequence[Estimate]) -> Table:
     direct = sums.vvrr - 2 * mean * sums.vvr + mean * mean * sums.vv
     # Training rows are other subjects, so their censoring terms don't covary with r.
     covariance = choose(study.has_train, ZERO, 2 * (sums.vvrc - mean * sums.vvc))
-    variance = (direct + covariance) * ratio(sums.n, sums.n - 1) + sums.vvcc * ratio(
-        sums.fit_n, sums.fit_n - 1
-    )
+    variance = (direct + covariance) * ratio(sums.n, sums.n - 1) + sums.vvcc * ratio(sums.fit_n, sums.fit_n - 1)
     return sums.select(*keys, std_error=ratio(root(variance), sums.total))
 
 
@@ -129,9 +125,7 @@ def slots_of(cells: Cells, estimate: Estimate) -> Table:
     """The rows that `estimate` has in each group: `metric`, `model`, `horizon`, `t` and `n_spanned`."""
     slots = cells.slots
     if estimate.spans_horizons:
-        slots = aggregate(
-            slots, ["model"], horizon=slots.horizon.max(), t=slots.t.max(), n_spanned=slots.count()
-        )
+        slots = aggregate(slots, ["model"], horizon=slots.horizon.max(), t=slots.t.max(), n_spanned=slots.count())
     else:
         slots = slots.select("model", "horizon", "t", n_spanned=1)
     return slots.mutate(metric=ibis.literal(estimate.metric))

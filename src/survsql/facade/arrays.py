@@ -48,7 +48,7 @@ def as_numbers(values: Any, argument: str) -> NDArray[np.floating]:
     """An array of any shape, without a copy if it is of floats already."""
     try:
         if np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         elif library_of(values) == "pandas":
             values = values.to_numpy(dtype=float, na_value=np.nan)
         array = np.asarray(values)

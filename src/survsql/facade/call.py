@@ -61,7 +61,7 @@ class Call:
         }
         if (given := options.get("train")) is not None:
             self._train = Sample(given, None) if isinstance(given, Surv) else Sample(response, given, "train")
-        self._train_side = self._train and self._training(self._train, weight)
+        self._train_side = None if self._train is None else self._training(self._train, weight)
         self.id: str | None = None
 
     def _training(self, train: Sample, weight: Any) -> Side:
@@ -72,9 +72,7 @@ class Call:
         for role, names in self._keys.items():
             for name in names:
                 if train.source is None:
-                    raise InputError(
-                        f"With {role}, train must be a table that has the column {name!r}, not a Surv."
-                    )
+                    raise InputError(f"With {role}, train must be a table that has the column {name!r}, not a Surv.")
                 train.add(name, role, may_be_null=True)
         return Side(train.outcome, None if weight is None else train.add(weight, "train_weight"))
 
@@ -92,14 +90,10 @@ class Call:
         outcome = self.outcome
         if "cause" in options:
             options["cause"] = outcome.label_of(options["cause"])
-        order = (
-            None if horizons is None or not curves else sorted(range(len(horizons)), key=horizons.__getitem__)
-        )
+        order = None if horizons is None or not curves else sorted(range(len(horizons)), key=horizons.__getitem__)
         if order is not None and curves and not all(curve.can_reorder for curve in curves.values()):
             order = sorted(order)
-        layouts = tuple(
-            (key, curve.layout(self.sample, order or [])) for key, curve in (curves or {}).items()
-        )
+        layouts = tuple((key, curve.layout(self.sample, order or [])) for key, curve in (curves or {}).items())
         drops = self._options.get("drop_missing", False) or (
             self.sample.drops_missing and stays_lazy(self.sample, self._train)
         )
@@ -138,37 +132,23 @@ class Call:
             found[sorted(turn, key=times.__getitem__)] = result["estimate"].to_numpy()
         return found
 
-    def number(
-        self, metric: str, curves: Mapping[Any, Curve], times: Sequence[float], **options: Any
-    ) -> float:
-        return float(
-            self.table(metric, curves, times, all_warnings=True, **options)["estimate"].to_numpy()[0]
-        )
+    def number(self, metric: str, curves: Mapping[Any, Curve], times: Sequence[float], **options: Any) -> float:
+        return float(self.table(metric, curves, times, all_warnings=True, **options)["estimate"].to_numpy()[0])
 
     def _checked_train(self, outcome: Any) -> Side | None:
         if self._train is None or self._train_side is None:
             return None
         theirs = self._train_side.outcome.with_levels(self._train.levels()).censored
-        if theirs is not None and label_key(theirs) != label_key(
-            0 if outcome.censored is None else outcome.censored
-        ):
-            raise InputError(
-                f"In train, {theirs!r} means censored, but not in the response. Code them alike."
-            )
+        if theirs is not None and label_key(theirs) != label_key(0 if outcome.censored is None else outcome.censored):
+            raise InputError(f"In train, {theirs!r} means censored, but not in the response. Code them alike.")
         return self._train_side
 
     def _raise_or_warn(self, result: pa.Table, all_warnings: bool) -> None:
-        notes = dict.fromkeys(
-            zip(*(_distinct_rows(result)[name].to_pylist() for name in _NOTES), strict=True)
-        )
+        notes = dict.fromkeys(zip(*(_distinct_rows(result)[name].to_pylist() for name in _NOTES), strict=True))
         for code, problem, _ in notes:
             if code in INVALID_INPUT:
                 raise InputError(problem, code)
-        groups = (
-            result.group_by([*self._keys["by"], "n_dropped"]).aggregate([])
-            if self._keys["by"]
-            else result[:1]
-        )
+        groups = result.group_by([*self._keys["by"], "n_dropped"]).aggregate([]) if self._keys["by"] else result[:1]
         if dropped := self.sample.n_dropped + sum(groups["n_dropped"].to_pylist()):
             warn(f"Dropped {dropped} row{'s' * (dropped != 1)} with a missing value.")
         if self._train is not None and self._train.n_dropped:
@@ -211,9 +191,7 @@ def _keys(sample: Sample, keys: Any, role: str) -> tuple[str, ...]:
 
 def _hashable(value: Any) -> Any:
     return (
-        tuple(np.ravel(value).tolist())
-        if isinstance(value, list | np.ndarray) or hasattr(value, "to_numpy")
-        else value
+        tuple(np.ravel(value).tolist()) if isinstance(value, list | np.ndarray) or hasattr(value, "to_numpy") else value
     )
 
 

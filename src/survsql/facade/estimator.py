@@ -34,13 +34,9 @@ class AalenJohansen:
         table = call.table(_apply, scale=self.conf_type, conf_level=self.conf_level)
         groups = table.column_names[: table.column_names.index("model")]
         if call.outcome.causes:
-            declared = pc.index_in(
-                table["cause"], pa.array([label_text(cause) for cause in call.outcome.causes])
-            )
+            declared = pc.index_in(table["cause"], pa.array([label_text(cause) for cause in call.outcome.causes]))
             table = table.take(pc.sort_indices(declared))
-        self._table = pa.table(
-            {name: table["horizon" if name == "time" else name] for name in (*groups, *_COLUMNS)}
-        )
+        self._table = pa.table({name: table["horizon" if name == "time" else name] for name in (*groups, *_COLUMNS)})
         return self
 
     def to_frame(self, *, format: str | None = None) -> Any:

@@ -31,15 +31,12 @@ def stays_lazy(sample: Sample, train: Sample | None) -> bool:
     return sample.stays_lazy and train.stays_lazy and sources.is_relation(train.source)
 
 
-def execute(
-    query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None
-) -> pa.Table:
+def execute(query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None) -> pa.Table:
     if not stays_lazy(sample, train):
         inputs = [side.in_memory() for side in (sample, train) if side is not None]
         tables, schemas = zip(*inputs, strict=True)
         return embedded.run(
-            _sql(query, schemas, (_SCORED, _TRAIN), horizons),
-            dict(zip((_SCORED, _TRAIN), tables, strict=False)),
+            _sql(query, schemas, (_SCORED, _TRAIN), horizons), dict(zip((_SCORED, _TRAIN), tables, strict=False))
         )
     if isinstance(sample.source, Table):
         fitted = None
@@ -50,9 +47,7 @@ def execute(
     return _on_relation(query, sample, train, horizons)
 
 
-def _on_relation(
-    query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None
-) -> pa.Table:
+def _on_relation(query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None) -> pa.Table:
     relation = sources.only(sample.source, sample.names)
     if train is not None:
         # A relation can lend its name to only one table of a query, so the two travel as one.
@@ -79,17 +74,13 @@ def _on_relation(
             relation.query(view, f"DROP VIEW IF EXISTS {view}")
 
 
-def _sql(
-    query: Query, schemas: Sequence[pa.Schema], tables: Sequence[str], horizons: tuple[float, ...] | None
-) -> str:
+def _sql(query: Query, schemas: Sequence[pa.Schema], tables: Sequence[str], horizons: tuple[float, ...] | None) -> str:
     fields = tuple(tuple((field.name, field.type) for field in schema) for schema in schemas)
     if not query.curves or horizons is None or math.inf in horizons or list(horizons) != sorted(horizons):
         return _template(query, fields, horizons, False).filled(tables)
     spelled = [f"{horizon:.17e}" for horizon in horizons]
     template = _template(query, fields, tuple(map(Placeholder, range(1, len(horizons) + 1))), True)
-    return template.filled(
-        tables, lambda hole: f"[{', '.join(spelled)}]" if hole == "all" else spelled[int(hole) - 1]
-    )
+    return template.filled(tables, lambda hole: f"[{', '.join(spelled)}]" if hole == "all" else spelled[int(hole) - 1])
 
 
 @lru_cache(maxsize=128)

@@ -124,9 +124,7 @@ class _Parser:
             labels = self._constants()
         self.expect(")")
         if len(labels) != len(levels) or len(set(levels)) < max(len(levels), 2):
-            raise FormulaError(
-                "factor needs two or more different levels, censored first, and a label for each."
-            )
+            raise FormulaError("factor needs two or more different levels, censored first, and a label for each.")
         return Term(column, "factor", levels, labels)
 
     def _constants(self) -> tuple[Constant, ...]:

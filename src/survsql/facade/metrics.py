@@ -14,9 +14,7 @@ from survsql.facade.call import Call, Options, tau_of, times_of
 from survsql.facade.predictions import by_cause, curve, highest_code
 
 
-def _at_times(
-    call: Call, metric: str, values: Any, times: Any, argument: str, **options: Any
-) -> NDArray[np.float64]:
+def _at_times(call: Call, metric: str, values: Any, times: Any, argument: str, **options: Any) -> NDArray[np.float64]:
     horizons = times_of(times, may_repeat=True)
     curves = {None: curve(call.sample, values, horizons, argument, may_be_fixed=argument == "marker")}
     return call.estimates(metric, curves, horizons, **options)
@@ -31,14 +29,9 @@ def _one_number(
 def brier_score_incidence(
     surv: Any, incidence_prob: Any, times: Any, *, data: Any = None, cause: Any, **options: Unpack[Options]
 ) -> NDArray[np.float64]:
-    """The IPCW Brier score of `cause` at each of `times`, for incidences of shape (subjects, times). Lower is better."""
+    """The IPCW Brier score of `cause` at each of `times`, for incidences of shape (subjects, times)."""
     return _at_times(
-        Call(surv, data, options),
-        "brier_score_incidence",
-        incidence_prob,
-        times,
-        "incidence_prob",
-        cause=cause,
+        Call(surv, data, options), "brier_score_incidence", incidence_prob, times, "incidence_prob", cause=cause
     )
 
 
@@ -46,29 +39,16 @@ def brier_score(
     surv: Any, survival_prob: Any, times: Any, *, data: Any = None, **options: Unpack[Options]
 ) -> NDArray[np.float64]:
     """The IPCW Brier score of survival probabilities, of shape (subjects, times). Any event counts."""
-    return _at_times(
-        Call(surv, data, options), "brier_score", survival_prob, times, "survival_prob", survival=True
-    )
+    return _at_times(Call(surv, data, options), "brier_score", survival_prob, times, "survival_prob", survival=True)
 
 
 def integrated_brier_score_incidence(
-    surv: Any,
-    incidence_prob: Any,
-    times: Any,
-    *,
-    data: Any = None,
-    cause: Any = None,
-    **options: Unpack[Options],
+    surv: Any, incidence_prob: Any, times: Any, *, data: Any = None, cause: Any = None, **options: Unpack[Options]
 ) -> float:
     """The trapezoid of `brier_score_incidence` over `times`, divided by their span."""
     call = Call(surv, data, options)
     return _one_number(
-        call,
-        "integrated_brier_score_incidence",
-        incidence_prob,
-        times_of(times),
-        "incidence_prob",
-        cause=cause,
+        call, "integrated_brier_score_incidence", incidence_prob, times_of(times), "incidence_prob", cause=cause
     )
 
 
@@ -77,32 +57,18 @@ def integrated_brier_score(
 ) -> float:
     """The trapezoid of `brier_score` over `times`, divided by their span."""
     call = Call(surv, data, options)
-    return _one_number(
-        call, "integrated_brier_score", survival_prob, times_of(times), "survival_prob", survival=True
-    )
+    return _one_number(call, "integrated_brier_score", survival_prob, times_of(times), "survival_prob", survival=True)
 
 
 def ipa(
-    surv: Any,
-    incidence_prob: Any,
-    times: Any,
-    *,
-    data: Any = None,
-    cause: Any = None,
-    **options: Unpack[Options],
+    surv: Any, incidence_prob: Any, times: Any, *, data: Any = None, cause: Any = None, **options: Unpack[Options]
 ) -> NDArray[np.float64]:
     """The share of the marginal model's Brier score that the model removes, at each of `times`."""
     return _at_times(Call(surv, data, options), "ipa", incidence_prob, times, "incidence_prob", cause=cause)
 
 
 def accuracy_in_time(
-    surv: Any,
-    incidence_probs: Any,
-    times: Any,
-    *,
-    data: Any = None,
-    weighted: bool = False,
-    **options: Unpack[Options],
+    surv: Any, incidence_probs: Any, times: Any, *, data: Any = None, weighted: bool = False, **options: Unpack[Options]
 ) -> NDArray[np.float64]:
     """How often the most likely outcome is the observed one, for incidences of shape (subjects, causes, times).
 
@@ -112,12 +78,7 @@ def accuracy_in_time(
     call, horizons = Call(surv, data, options), times_of(times, may_repeat=True)
     curves = by_cause(call.sample, incidence_probs, horizons, call.outcome.causes)
     is_cube = next(iter(curves.values())).matrix is not None if curves else False
-    if (
-        call.outcome.causes is None
-        and call.outcome.censored is None
-        and is_cube
-        and highest_code(call.sample)
-    ):
+    if call.outcome.causes is None and call.outcome.censored is None and is_cube and highest_code(call.sample):
         # The codes 0..K declare every cause up to K, with or without events.
         call.outcome = replace(call.outcome, causes=tuple(curves))
     return call.estimates("accuracy_in_time", curves, horizons, weighted=bool(weighted))
@@ -150,10 +111,5 @@ def concordance_index_incidence(
     """Wolbers' C of the predicted incidence of `cause` at `tau`."""
     horizons = tau_of(np.nan if tau is None else tau)
     return _one_number(
-        Call(surv, data, options),
-        "concordance_index_incidence",
-        incidence,
-        horizons,
-        "incidence",
-        cause=cause,
+        Call(surv, data, options), "concordance_index_incidence", incidence, horizons, "incidence", cause=cause
     )

@@ -30,9 +30,7 @@ class Outcome:
     takes_first: bool = False
 
     @classmethod
-    def surv(
-        cls, time: str, event: str, *, censored: Any = None, causes: Sequence[Any] | None = None
-    ) -> "Outcome":
+    def surv(cls, time: str, event: str, *, censored: Any = None, causes: Sequence[Any] | None = None) -> "Outcome":
         """One time column and one status, which may be a comparison such as "status == 2"."""
         return cls._of(time, term_of(event)).declaring(censored, causes)
 
@@ -49,14 +47,9 @@ class Outcome:
         """
         pairs = list(endpoints.values()) if isinstance(endpoints, Mapping) else []
         if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-            raise InputError(
-                "endpoints must be {label: (time column, status column)}, with at least one label."
-            )
+            raise InputError("endpoints must be {label: (time column, status column)}, with at least one label.")
         return cls(
-            tuple((time, term_of(status)) for time, status in pairs),
-            _NO_EVENT,
-            tuple(endpoints),
-            takes_first=True,
+            tuple((time, term_of(status)) for time, status in pairs), _NO_EVENT, tuple(endpoints), takes_first=True
         )
 
     @classmethod
@@ -76,9 +69,7 @@ class Outcome:
         if self.causes is not None or not levels:
             return self
         censored = levels[0] if self.censored is None else self.censored
-        causes = {
-            label_key(level): level for level in reversed(levels) if label_key(level) != label_key(censored)
-        }
+        causes = {label_key(level): level for level in reversed(levels) if label_key(level) != label_key(censored)}
         in_order = tuple(level for level in dict.fromkeys(levels) if level in causes.values())
         return replace(self, censored=censored, causes=in_order)
 
@@ -94,7 +85,7 @@ class Outcome:
 
     def label_of(self, cause: Any) -> Any:
         """A cause is a label, or the code 1..K of one of the response's labelled causes."""
-        is_code = isinstance(cause, Integral) and self.causes is not None and 1 <= cause <= len(self.causes)
+        is_code = isinstance(cause, Integral) and self.causes is not None and 1 <= int(cause) <= len(self.causes)
         return self.causes[int(cause) - 1] if is_code and self.causes else cause
 
     def time(self, table: Table) -> Value:
@@ -104,8 +95,7 @@ class Outcome:
         if len(times) == 1:
             return times[0]
         of_events = [
-            first_match([(event == 1, time)], None)
-            for time, event in zip(times, self._events(table), strict=True)
+            first_match([(event == 1, time)], None) for time, event in zip(times, self._events(table), strict=True)
         ]
         return first_match(
             [
@@ -125,15 +115,10 @@ class Outcome:
         ]
         # Anything but 0 or 1 becomes a status that is not declared, and is refused as that.
         neither = [(~event.isin([0, 1]), event.cast("string") + " (not 0 or 1)") for event in events]
-        return first_match(
-            [(any_of(*map(is_missing, events)), null("string")), *neither, *happened], _NO_EVENT
-        )
+        return first_match([(any_of(*map(is_missing, events)), null("string")), *neither, *happened], _NO_EVENT)
 
     def _events(self, table: Table) -> list[Value]:
-        return [
-            resolve_number(table, _evaluate(table, status), "An endpoint's status")
-            for _, status in self.endpoints
-        ]
+        return [resolve_number(table, _evaluate(table, status), "An endpoint's status") for _, status in self.endpoints]
 
 
 def term_of(text: str) -> Term:
@@ -150,17 +135,13 @@ def evaluate(column: Value, term: Term) -> Value:
     if term.form == "column":
         return column
     status = Status.of(column, term.column)
-    if status.word is None and (
-        words := [value for value in term.values if isinstance(label_key(value), str)]
-    ):
+    if status.word is None and (words := [value for value in term.values if isinstance(label_key(value), str)]):
         raise InputError(f"{term.column} is {column.type()}, so it is never {words[0]!r}.", "unknown_label")
     levels = FixedLabels([label_text(value) for value in term.values], "The formula")
     if term.form == "factor":
         position = levels.position(status)
         # A value that is no level keeps its own text, so it is refused and not lost.
-        found = position.cases(
-            *enumerate(map(label_text, term.labels), 1), else_=status.shown + " (not a level)"
-        )
+        found = position.cases(*enumerate(map(label_text, term.labels), 1), else_=status.shown + " (not a level)")
     else:
         found = choose(term.form == "in", levels.holds(status), negate(levels.holds(status)))
     return first_match([(~status.is_missing, found)], None)

@@ -57,14 +57,10 @@ def _columns_at(matrix: NDArray[np.floating], positions: Sequence[int]) -> NDArr
 
 
 def _are_names(value: Any) -> bool:
-    return isinstance(value, str) or (
-        isinstance(value, list | tuple) and bool(value) and isinstance(value[0], str)
-    )
+    return isinstance(value, str) or (isinstance(value, list | tuple) and bool(value) and isinstance(value[0], str))
 
 
-def curve(
-    sample: Sample, value: Any, times: Sequence[float], argument: str, *, may_be_fixed: bool = False
-) -> Curve:
+def curve(sample: Sample, value: Any, times: Sequence[float], argument: str, *, may_be_fixed: bool = False) -> Curve:
     """With `may_be_fixed`, one value a row stands for every horizon."""
     width = len(times)
     if _are_names(value):
@@ -74,9 +70,7 @@ def curve(
                 raise InputError("A column of lists can't have a horizon twice.", "invalid_horizon")
             return Curve(argument, names=names, is_list=True)
         if len(names) != width and not (may_be_fixed and len(names) == 1):
-            raise InputError(
-                f"{argument} names {len(names)} columns, but there are {width} times.", "wrong_length"
-            )
+            raise InputError(f"{argument} names {len(names)} columns, but there are {width} times.", "wrong_length")
         return Curve(argument, names=names if len(names) == width else names * width)
     sample.note_order_of(value)
     matrix = as_numbers(value, argument)
@@ -95,18 +89,12 @@ def by_model(sample: Sample, models: Any, times: Sequence[float]) -> dict[Any, C
     return {str(name): curve(sample, value, times, str(name)) for name, value in models.items()}
 
 
-def by_cause(
-    sample: Sample, value: Any, times: Sequence[float], causes: Sequence[Any] | None
-) -> dict[Any, Curve]:
+def by_cause(sample: Sample, value: Any, times: Sequence[float], causes: Sequence[Any] | None) -> dict[Any, Curve]:
     """From an array of shape (subjects, causes, times), a list of names for each cause, or curves by label."""
     argument = "incidence_probs"
     if isinstance(value, list | tuple) and value and _are_names(value[0]):
         value = dict(
-            zip(
-                causes if causes and len(causes) == len(value) else range(1, len(value) + 1),
-                value,
-                strict=True,
-            )
+            zip(causes if causes and len(causes) == len(value) else range(1, len(value) + 1), value, strict=True)
         )
     if isinstance(value, Mapping):
         return {label: curve(sample, each, times, f"{argument}[{label!r}]") for label, each in value.items()}
@@ -127,9 +115,7 @@ def highest_code(sample: Sample) -> int | None:
     if name is None:
         return 1
     column = sample.column(name)
-    if not any(
-        is_type(column.type) for is_type in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
-    ):
+    if not any(is_type(column.type) for is_type in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
         return None
     ends = pc.min_max(column).as_py()
     return max(1, int(ends["max"])) if ends["min"] == 0 and ends["max"] <= MOST_CAUSES else None

@@ -53,9 +53,7 @@ class Query:
         times, statuses = (
             ", ".join(names) for names in zip(*((t, s.column) for t, s in outcome.endpoints), strict=True)
         )
-        is_weighted = self.scored.weight is not None or (
-            self.train is not None and self.train.weight is not None
-        )
+        is_weighted = self.scored.weight is not None or (self.train is not None and self.train.weight is not None)
         cohort = Cohort(
             table,
             time=Derived(times, lambda source: side(source).outcome.time(source)),

@@ -99,9 +99,7 @@ def _call(
     else:
         test, predicted = (_flat(test[0]), _flat(test[1])), _flat(predicted)
         if not len(test[0]) == len(test[1]) == len(predicted):
-            raise InputError(
-                "test_time, test_event and predicted_rmst must have the same length.", "wrong_length"
-            )
+            raise InputError("test_time, test_event and predicted_rmst must have the same length.", "wrong_length")
         if not len(predicted):
             raise InputError("The test set must contain at least one observation.", "no_rows")
         response = Surv(*test)
@@ -126,13 +124,9 @@ def _error(name: str, y_true: Any, y_pred: Any, tau: float) -> float:
     check_same_order(map(pandas_index, (y_true, y_pred)))
     true, predicted = as_numbers(y_true, "y_true"), as_numbers(y_pred, "y_pred")
     if true.shape != predicted.shape:
-        raise InputError(
-            f"y_true and y_pred must have the same shape, but have {true.shape} and {predicted.shape}."
-        )
+        raise InputError(f"y_true and y_pred must have the same shape, but have {true.shape} and {predicted.shape}.")
     pairs = pa.table({"y_true": true.reshape(-1), "y_pred": predicted.reshape(-1)})
-    value = embedded.run(_sql(name), {"pairs": pairs, "given": pa.table({"tau": [float(tau)]})})["value"][
-        0
-    ].as_py()
+    value = embedded.run(_sql(name), {"pairs": pairs, "given": pa.table({"tau": [float(tau)]})})["value"][0].as_py()
     if value is None:
         raise InputError("No finite y_true/y_pred pairs are available.", "no_rows")
     return float(value)

@@ -23,7 +23,7 @@ _BATCH_ROWS = 122_880
 
 class Sample:
     def __init__(self, response: Any, data: Any, argument: str = "data") -> None:
-        self.source = None if data is None else sources.as_source(data, argument)
+        self.source: Any = None if data is None else sources.as_source(data, argument)
         self._available = [] if self.source is None else sources.column_names(self.source)
         self._argument = argument
         # Named columns, and whether a missing value in one drops its row.
@@ -43,9 +43,7 @@ class Sample:
         if isinstance(response, str):
             response = Outcome.from_formula(response)
         if not isinstance(response, Outcome):
-            raise InputError(
-                f"The response must be a Surv, an Outcome or a formula, not {type(response).__name__}."
-            )
+            raise InputError(f"The response must be a Surv, an Outcome or a formula, not {type(response).__name__}.")
         for name in response.column_names:
             self.add(name, "The response")
         return response
@@ -69,14 +67,11 @@ class Sample:
             column = as_column(value, argument)
             if len(column) != self.n_rows:
                 raise InputError(
-                    f"{argument} must have shape ({self.n_rows},), but has shape ({len(column)},).",
-                    "wrong_length",
+                    f"{argument} must have shape ({self.n_rows},), but has shape ({len(column)},).", "wrong_length"
                 )
             return self._keep(argument, column)
         if self.source is None:
-            raise InputError(
-                f"{argument} names the column {value!r}, so pass the table as {self._argument}=."
-            )
+            raise InputError(f"{argument} names the column {value!r}, so pass the table as {self._argument}=.")
         name = column_named(value, self._available, argument, self._argument)
         self._named[name] = self._named.get(name, False) or not may_be_null
         return name
@@ -90,11 +85,7 @@ class Sample:
         self._indexes.append(pandas_index(array))
 
     def column(self, name: str) -> Any:
-        return (
-            self._arrays[name]
-            if name in self._arrays
-            else self._columns()[column_named(name, self.names, "status")]
-        )
+        return self._arrays[name] if name in self._arrays else self._columns()[column_named(name, self.names, "status")]
 
     def levels(self) -> list[Any]:
         """The status's declared levels, if it is categorical."""
@@ -122,8 +113,7 @@ class Sample:
         columns = self._columns() | self._arrays
         if len(lengths := {len(column) for column in columns.values()}) > 1:
             raise InputError(
-                f"The arrays and {self._argument} must have the same rows, but have {sorted(lengths)}.",
-                "wrong_length",
+                f"The arrays and {self._argument} must have the same rows, but have {sorted(lengths)}.", "wrong_length"
             )
         columns = {name: _decoded(column) for name, column in columns.items()}
         if self.drops_missing:
@@ -141,10 +131,7 @@ class Sample:
         self.n_dropped = int(missing.sum())
         if not self.n_dropped:
             return columns
-        return {
-            name: x[~missing] if isinstance(x, np.ndarray) else x.filter(~missing)
-            for name, x in columns.items()
-        }
+        return {name: x[~missing] if isinstance(x, np.ndarray) else x.filter(~missing) for name, x in columns.items()}
 
     def _keep(self, name: str, column: Any) -> str:
         taken = {known.lower() for known in (*self._available, *self._arrays)}

@@ -21,9 +21,7 @@ def as_source(data: Any, argument: str) -> Any:
         return pa.table(data)
     if library in ("pandas", "polars", "pyarrow", "duckdb") or isinstance(data, Table | Mapping):
         return data
-    raise InputError(
-        f"{argument} must be a data frame, a DuckDB relation or an ibis table, not {type(data).__name__}."
-    )
+    raise InputError(f"{argument} must be a data frame, a DuckDB relation or an ibis table, not {type(data).__name__}.")
 
 
 def is_lazy(source: Any) -> bool:

@@ -25,15 +25,10 @@ class Surv:
         if more:
             raise InputError(DELAYED_ENTRY)
         if isinstance(time, str) or isinstance(event, str):
-            raise InputError(
-                "Surv takes arrays. For column names, use the formula 'Surv(time, event)' with data=."
-            )
+            raise InputError("Surv takes arrays. For column names, use the formula 'Surv(time, event)' with data=.")
         self.indexes = [pandas_index(time), pandas_index(event)]
         check_same_order(self.indexes)
-        self.columns: dict[str, pa.Array] = {
-            "time": as_column(time, "time"),
-            "event": as_column(event, "event"),
-        }
+        self.columns: dict[str, pa.Array] = {"time": as_column(time, "time"), "event": as_column(event, "event")}
         if len(self.columns["time"]) != len(self.columns["event"]):
             lengths = " and ".join(str(len(column)) for column in self.columns.values())
             raise InputError(f"time and event must have the same length, but have {lengths}.", "wrong_length")

@@ -51,14 +51,7 @@ def compare(
     """Each model's metrics less those of `reference`, with intervals and p-values."""
     call = Call(surv, data, options, by=by)
     return _of_models(
-        call,
-        "compare",
-        models,
-        times,
-        cause=cause,
-        reference=reference,
-        conf_level=conf_level,
-        survival=survival,
+        call, "compare", models, times, cause=cause, reference=reference, conf_level=conf_level, survival=survival
     )
 
 
@@ -98,14 +91,7 @@ def calibration(
     """The mean prediction and the observed incidence in each quantile bin."""
     call = Call(surv, data, options, by=by)
     return _of_models(
-        call,
-        "calibration",
-        incidence_prob,
-        times,
-        cause=cause,
-        bins=bins,
-        conf_level=conf_level,
-        survival=survival,
+        call, "calibration", incidence_prob, times, cause=cause, bins=bins, conf_level=conf_level, survival=survival
     )
 
 
@@ -124,13 +110,7 @@ def threshold_metrics(
     """Sensitivity, specificity, predictive values and net benefit at each threshold."""
     call = Call(surv, data, options, by=by)
     return _of_models(
-        call,
-        "threshold_metrics",
-        incidence_prob,
-        times,
-        cause=cause,
-        thresholds=thresholds,
-        survival=survival,
+        call, "threshold_metrics", incidence_prob, times, cause=cause, thresholds=thresholds, survival=survival
     )
 
 
@@ -146,9 +126,7 @@ def aalen_johansen(
 ) -> pa.Table:
     """The observed cumulative incidence, at `times` or at every observed time."""
     horizons = None if times is None else times_of(times)
-    return Call(surv, data, options, by=by).table(
-        "aalen_johansen", None, horizons, cause=cause, conf_level=conf_level
-    )
+    return Call(surv, data, options, by=by).table("aalen_johansen", None, horizons, cause=cause, conf_level=conf_level)
 
 
 def censoring_curve(surv: Any, *, data: Any = None, by: Any = None, **options: Unpack[Options]) -> pa.Table:
@@ -157,13 +135,7 @@ def censoring_curve(surv: Any, *, data: Any = None, by: Any = None, **options: U
 
 
 def ipcw_weights(
-    surv: Any,
-    times: Any,
-    *,
-    data: Any = None,
-    by: Any = None,
-    id: str | None = None,
-    **options: Unpack[Options],
+    surv: Any, times: Any, *, data: Any = None, by: Any = None, id: str | None = None, **options: Unpack[Options]
 ) -> pa.Table:
     """Each subject's weight at each time. Unless `id` names a column, rows in memory are identified by position."""
     call = Call(surv, data, options, by=by)
@@ -174,8 +146,6 @@ def ipcw_weights(
     return call.table("ipcw_weights", None, times_of(times))
 
 
-def weight_summary(
-    surv: Any, times: Any, *, data: Any = None, by: Any = None, **options: Unpack[Options]
-) -> pa.Table:
+def weight_summary(surv: Any, times: Any, *, data: Any = None, by: Any = None, **options: Unpack[Options]) -> pa.Table:
     """How much follow-up there is at each time, and how uneven the weights are."""
     return Call(surv, data, options, by=by).table("weight_summary", None, times_of(times))

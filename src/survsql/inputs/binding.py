@@ -14,14 +14,7 @@ from ibis.expr.types import Value
 from survsql.engine import series
 from survsql.engine.series import Series
 from survsql.engine.steps import where
-from survsql.engine.values import (
-    all_of,
-    any_of,
-    combine,
-    double,
-    doubles,
-    text,
-)
+from survsql.engine.values import all_of, any_of, combine, double, doubles, text
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.columns import Column, resolve, resolve_number
@@ -48,13 +41,9 @@ def at_times(prediction: Any, horizons: Any, argument: str = "horizons") -> Any:
 def _only_at(curves: Curves, wanted: tuple[float, ...], argument: str) -> Curves:
     times = curves.fixed_times
     if times is None:
-        raise InputError(
-            f"Long rows are scored at the horizons they have. Filter them, and leave {argument} out."
-        )
+        raise InputError(f"Long rows are scored at the horizons they have. Filter them, and leave {argument} out.")
     if absent := [time for time in wanted if time not in times]:
-        raise InputError(
-            f"{argument} has {absent[0]:g}, but the curves are at {list(times)}.", "invalid_horizon"
-        )
+        raise InputError(f"{argument} has {absent[0]:g}, but the curves are at {list(times)}.", "invalid_horizon")
     positions = [times.index(time) for time in wanted]
     if curves.layout == "wide":
         return replace(curves, columns=tuple(curves.columns[j] for j in positions), times=wanted)
@@ -95,11 +84,9 @@ def bind_causes(cohort: Cohort, by_cause: Any) -> Predictions:
     else:
         if not isinstance(by_cause, Mapping):
             listed = list(by_cause) if isinstance(by_cause, list | tuple) else [by_cause]
-            by_cause = dict(
-                zip(declared.labels if declared.count == len(listed) else count(1), listed, strict=False)
-            )
+            by_cause = dict(zip(declared.labels if declared.count == len(listed) else count(1), listed, strict=False))
         labels = _in_class_order(list(by_cause), declared)
-    names = [f"p{k}" for k in range(1, labels.count + 1)]
+    names = [f"p{k}" for k in range(1, len(labels.labels) + 1)]
     if isinstance(by_cause, Curves):
         every, block = [by_cause], _block(cohort, by_cause, "probability", "p", DEFAULT_MODEL)
         blocks = [replace(block, cause=labels.position(_cause_of(block.table, by_cause)))]
@@ -162,12 +149,8 @@ def _assemble(
 ) -> Predictions:
     known = {curves.fixed_times for curves in every} - {None}
     keyed = any(curves.needs_id for curves in every)
-    if len({frozenset(times or ()) for times in known}) > 1 or (
-        len(known) > 1 and blocks[0].cause is not None
-    ):
-        raise InputError(
-            f"All curves must have the same horizons, but they have {' and '.join(map(str, known))}."
-        )
+    if len({frozenset(times or ()) for times in known}) > 1 or (len(known) > 1 and blocks[0].cause is not None):
+        raise InputError(f"All curves must have the same horizons, but they have {' and '.join(map(str, known))}.")
     if keyed and cohort.id is None:
         raise InputError("These predictions are matched to outcomes by subject, so the Cohort needs `id`.")
     first = every[0]

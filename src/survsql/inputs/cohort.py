@@ -11,15 +11,7 @@ from ibis.expr.types import Value
 from survsql.engine.dialects import dialect_named, dialect_of
 from survsql.engine.values import ONE, Flag, Text, choose, double
 from survsql.errors import InputError
-from survsql.inputs.columns import (
-    Column,
-    as_table,
-    column_named,
-    describe,
-    name_list,
-    resolve,
-    resolve_number,
-)
+from survsql.inputs.columns import Column, as_table, column_named, describe, name_list, resolve, resolve_number
 from survsql.inputs.labels import FixedLabels, Labels, Status, one_label
 from survsql.inputs.problems import Check
 
@@ -121,9 +113,7 @@ class Cohort:
             _check_alike(self.train, self.scored)
 
         self.censored = one_label(censored, "censored")
-        self.causes = FixedLabels(
-            [causes] if isinstance(causes, str | int) else [*(() if causes is None else causes)]
-        )
+        self.causes = FixedLabels([causes] if isinstance(causes, str | int) else [*(() if causes is None else causes)])
         if self.censored.given and self.censored.within(self.causes):
             raise InputError(f"{censored!r} is both the censored status and one of the causes.")
         if convention not in CONVENTIONS:
@@ -154,9 +144,7 @@ class Cohort:
 
 def checked_cohort(cohort: Any) -> Cohort:
     if not isinstance(cohort, Cohort):
-        raise InputError(
-            f"Expected a Cohort, such as Cohort(table, time=, status=), not {type(cohort).__name__}."
-        )
+        raise InputError(f"Expected a Cohort, such as Cohort(table, time=, status=), not {type(cohort).__name__}.")
     return cohort
 
 
@@ -165,6 +153,4 @@ def _check_alike(train: Outcomes, scored: Outcomes) -> None:
         raise InputError("status is text in one of the table and train, and a number in the other.")
     for ours, theirs in zip(scored.by + scored.strata, train.by + train.strata, strict=True):
         if not (ours.type().castable(theirs.type()) or theirs.type().castable(ours.type())):
-            raise InputError(
-                f"{ours.get_name()} is {ours.type()} in the table, but {theirs.type()} in train."
-            )
+            raise InputError(f"{ours.get_name()} is {ours.type()} in the table, but {theirs.type()} in train.")

@@ -104,14 +104,12 @@ def resolve_number(table: Table, column: Column, role: str, place: str = "the ta
         value = indicator(value)
     elif not (dtype.is_numeric() or dtype.is_null()):
         hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
-        raise NotNumericError(
-            f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value.get_name()
-        )
+        raise NotNumericError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value.get_name())
     return double(value)
 
 
 def name_list(names: str | Sequence[str] | None, role: str) -> list[str]:
-    listed = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+    listed: list[Any] = [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
     if not all(isinstance(name, str) for name in listed):
         raise InputError(f"{role} takes column names. Add a computed column to the table first.")
     return list(dict.fromkeys(listed))

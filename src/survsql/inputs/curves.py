@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from ibis import Table
 
@@ -84,6 +84,10 @@ class Curves:
     def name(self) -> str:
         names = list(dict.fromkeys(map(describe, self.columns)))
         return ", ".join(names) if len(names) <= 4 else f"{names[0]} to {names[-1]}"
+
+
+# One model's curves, or several models' by name.
+Models: TypeAlias = Curves | Mapping[str, Curves]
 
 
 def _own(table: Any) -> Table | None:

@@ -34,15 +34,11 @@ def follow_up(
         raise InputError(f"unit must be one of {', '.join(DAYS_PER_UNIT)}, not {unit!r}.")
 
     def time(table: Table) -> Value:
-        return time_observed(
-            _date(table, start, "start"), _date(table, stop, "stop"), _as_of(table, as_of), days
-        )
+        return time_observed(_date(table, start, "start"), _date(table, stop, "stop"), _as_of(table, as_of), days)
 
     def status_seen(table: Table) -> Value:
         final = resolve(table, status, "status")
-        return status_observed(
-            _date(table, stop, "stop"), _as_of(table, as_of), final, _like(final, censored)
-        )
+        return status_observed(_date(table, stop, "stop"), _as_of(table, as_of), final, _like(final, censored))
 
     return {
         "time": Derived(f"The time from {describe(start)} to {describe(stop)}", time),
@@ -64,15 +60,11 @@ def _like(status: Value, censored: Any) -> Value:
     """The censored label, in the type of the status column."""
     if status.type().is_string():
         if censored is None:
-            raise InputError(
-                f"{status.get_name()} is text, so say which label means censored.", "censored_not_given"
-            )
+            raise InputError(f"{status.get_name()} is text, so say which label means censored.", "censored_not_given")
         return ibis.literal(str(censored))
     code = label_key(0 if censored is None else censored)
     if isinstance(code, str):
-        raise InputError(
-            f"censored is {censored!r}, but {status.get_name()} is {status.type()}.", "unknown_label"
-        )
+        raise InputError(f"censored is {censored!r}, but {status.get_name()} is {status.type()}.", "unknown_label")
     return ibis.literal(bool(code) if status.type().is_boolean() else int(code))
 
 
@@ -88,9 +80,7 @@ def _as_of(table: Table, as_of: Any) -> Value:
         try:
             as_of = datetime.date.fromisoformat(as_of)
         except ValueError:
-            raise InputError(
-                f"as_of must be a date such as 2025-12-31, or a column, not {as_of!r}."
-            ) from None
+            raise InputError(f"as_of must be a date such as 2025-12-31, or a column, not {as_of!r}.") from None
     if isinstance(as_of, datetime.date):
         return ibis.literal(as_of.isoformat()[:10]).cast("date")
     return _date(table, as_of, "as_of")

@@ -18,9 +18,7 @@ def horizon_series(horizons: Any) -> Value:
     return horizons if is_expression(horizons) else doubles(checked_horizons(horizons))
 
 
-def checked_horizons(
-    horizons: Any, argument: str = "horizons", *, may_repeat: bool = False
-) -> tuple[float, ...]:
+def checked_horizons(horizons: Any, argument: str = "horizons", *, may_repeat: bool = False) -> tuple[float, ...]:
     try:
         array = np.atleast_1d(np.asarray(horizons, dtype=float))
     except (TypeError, ValueError):
@@ -28,15 +26,11 @@ def checked_horizons(
     if array.ndim != 1 or not array.size:
         raise InputError(f"{argument} must be one or more times, not shape {array.shape}.", "invalid_horizon")
     if array.size > MOST_HORIZONS:
-        raise InputError(
-            f"{argument} has {array.size} times; the limit is {MOST_HORIZONS}.", "invalid_horizon"
-        )
+        raise InputError(f"{argument} has {array.size} times; the limit is {MOST_HORIZONS}.", "invalid_horizon")
     values = tuple(array.tolist())
     for value in values:
         if not 0 <= value < math.inf:
-            raise InputError(
-                f"{argument} must be finite and not negative, but has {value}.", "invalid_horizon"
-            )
+            raise InputError(f"{argument} must be finite and not negative, but has {value}.", "invalid_horizon")
     repeated, times = Counter(values).most_common(1)[0]
     if times > 1 and not may_repeat:
         raise InputError(f"{argument} has {repeated:g} {times} times. Give each once.", "invalid_horizon")

@@ -60,9 +60,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
     # A boolean or 0/1 status declares cause 1, even if no row has it.
     is_implicit: Flag = all_of(wanted.are_just_one, summary.n_causes == 0, ~has_words)
     lacks_cause = choose(
-        declared.given,
-        negate(wanted.within(declared)),
-        all_of(summary.n_wanted < wanted.count, negate(is_implicit)),
+        declared.given, negate(wanted.within(declared)), all_of(summary.n_wanted < wanted.count, negate(is_implicit))
     )
     # A code for censored may go unused, unless 0 would then be taken for a cause.
     is_suspect = any_of(has_words, negate(censored.are_numbers), summary.n_zero > 0)
@@ -96,9 +94,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             "or pool them on purpose with a status such as `status > 0`.",
         ),
         Check(
-            all_of(
-                target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)
-            ),
+            all_of(target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)),
             "cause_without_prediction",
             "There are curves for {cause} only, but every cause needs one. {status} has: {labels}.",
         ),

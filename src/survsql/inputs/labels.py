@@ -50,9 +50,7 @@ class Status:
 
     @classmethod
     def in_table(cls, table: Table) -> "Status":
-        return cls(
-            *(table[name] if name in table.columns else None for name in ("status_number", "status_word"))
-        )
+        return cls(*(table[name] if name in table.columns else None for name in ("status_number", "status_word")))
 
     @property
     def is_missing(self) -> BooleanValue:
@@ -121,9 +119,7 @@ class FixedLabels(Labels):
 
     def __init__(self, labels: Sequence[Any] = (), option: str = "causes") -> None:
         if len(labels) > MOST_CAUSES:
-            raise InputError(
-                f"{option} has {len(labels)} labels; the limit is {MOST_CAUSES}.", "too_many_causes"
-            )
+            raise InputError(f"{option} has {len(labels)} labels; the limit is {MOST_CAUSES}.", "too_many_causes")
         self.labels = tuple(labels)
         self.keys = [label_key(label) for label in labels]
         if len(set(self.keys)) < len(self.keys):

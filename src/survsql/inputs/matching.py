@@ -8,7 +8,7 @@ from ibis import Table
 from survsql.engine.joins import join
 from survsql.engine.series import Series, spread
 from survsql.engine.steps import aggregate, stack, step, where
-from survsql.engine.values import ZERO, all_of, any_of, double, only_if, ratio
+from survsql.engine.values import ZERO, all_of, any_of, double, negate, only_if, ratio
 from survsql.inputs.faults import Fault, first_fault
 from survsql.inputs.predictions import Block, Predictions
 from survsql.inputs.subjects import Subjects
@@ -36,11 +36,7 @@ class Matching:
         named = rows.filter(rows.model.notnull(), rows.horizon.notnull())
         seen = step("slots_seen", named.select("model", "horizon").distinct())
         names = self._predictions.model_names
-        models = (
-            ibis.literal(names).unnest().name("model").as_table()
-            if names
-            else seen.select("model").distinct()
-        )
+        models = ibis.literal(names).unnest().name("model").as_table() if names else seen.select("model").distinct()
         return step("all_slots", models.cross_join(seen.select("horizon").distinct()))
 
     @cached_property
@@ -109,23 +105,16 @@ class Matching:
         source = self._cohort.scored
         parallel: dict[str, Series] = {"horizon": block.horizons, "p": block.values["p"]}
         cause = ibis.literal(1) if block.cause is None else block.cause
-        columns = {
-            **dict(zip(self._within, source.by, strict=False)),
-            "id": block.id,
-            "cause": cause.cast("int8"),
-        }
+        columns = {**dict(zip(self._within, source.by, strict=False)), "id": block.id, "cause": cause.cast("int8")}
         faults = self._predictions.faults(block.screen, self._cohort.drop_missing)
         if block.cause is not None:
             faults[Fault.UNKNOWN_CAUSE] = cause == 0
         if block.has_model_series:
-            parallel["model"] = block.models
+            parallel["model"], has_model = block.models, True
         else:
             columns["model"] = block.models
-            faults[Fault.MISSING_PREDICTION] = any_of(
-                faults[Fault.MISSING_PREDICTION], columns["model"].isnull()
-            )
-        is_plain = all_of(
-            block.cause is None, block.screen.is_plain, block.has_model_series or block.models.notnull()
-        )
+            has_model = columns["model"].notnull()
+            faults[Fault.MISSING_PREDICTION] = any_of(faults[Fault.MISSING_PREDICTION], negate(has_model))
+        is_plain = all_of(block.cause is None, block.screen.is_plain, has_model)
         rows, fault = where(block.table, source.has_id), first_fault(faults, unless=is_plain)
         return spread(rows, {**columns, "row_fault": fault}, parallel, self._dialect)

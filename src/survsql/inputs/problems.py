@@ -27,9 +27,7 @@ def spell(code: str, message: str, names: Mapping[str, Text]) -> str:
 
 
 def first_problem(checks: Sequence[Check], names: Mapping[str, Text]) -> Value:
-    return first_match(
-        [(check.fails, spell(check.code, check.message, names)) for check in checks], null("string")
-    )
+    return first_match([(check.fails, spell(check.code, check.message, names)) for check in checks], null("string"))
 
 
 def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Value]:

@@ -25,9 +25,7 @@ class Slots:
 
 
 def horizon_slots(cohort: Cohort, horizons: Any) -> Slots:
-    return _slots(
-        cohort, listed("horizon", horizon_series(horizons)), are_checked=not is_expression(horizons)
-    )
+    return _slots(cohort, listed("horizon", horizon_series(horizons)), are_checked=not is_expression(horizons))
 
 
 def prediction_slots(cohort: Cohort, predictions: Predictions, matching: Matching | None) -> Slots:
@@ -39,9 +37,7 @@ def prediction_slots(cohort: Cohort, predictions: Predictions, matching: Matchin
 
     parts = [] if matching is None else [matching.slots]
     if (block := predictions.beside) is not None:
-        lists = where(block.table, negate(cohort.scored.has_id)).select(
-            model=block.models, horizon=block.horizons
-        )
+        lists = where(block.table, negate(cohort.scored.has_id)).select(model=block.models, horizon=block.horizons)
         # Without an id, all rows must have the same list. Two are enough to show that they don't.
         lists = step("horizon_lists", lists.distinct().limit(2))
         parallel = {name: lists[name] for name in ("horizon", "model") if lists[name].type().is_array()}
@@ -63,9 +59,7 @@ def _slots(cohort: Cohort, slots: Table, *, are_checked: bool, may_be_infinite: 
         n_models = slots.model.nunique() if "model" in slots.columns else 1
         summary = slots.aggregate(
             n_horizons=slots.horizon.nunique(),
-            n_invalid=slots.count(
-                where=not may_be_infinite and ~(is_finite(slots.horizon) & (slots.horizon >= 0))
-            ),
+            n_invalid=slots.count(where=not may_be_infinite and ~(is_finite(slots.horizon) & (slots.horizon >= 0))),
             n_repeated=slots.count() - slots.horizon.nunique() * n_models,
             n_reserved=slots.count(where="model" in slots.columns and slots.model == MARGINAL_MODEL),
             n_lists=slots.n_lists.max() if "n_lists" in slots.columns else slots.count().clip(0, 1),
@@ -83,20 +77,12 @@ def _any_fails(summary: Table) -> Flag:
 
 def slot_checks(summary: Table) -> list[Check]:
     failures = [
-        (
-            summary.n_lists > 1,
-            "The horizons differ from row to row. For long rows, say which column is the id.",
-        ),
+        (summary.n_lists > 1, "The horizons differ from row to row. For long rows, say which column is the id."),
         (summary.n_invalid > 0, "A horizon is missing, negative or infinite. Give finite times from 0 up."),
-        (
-            summary.n_horizons > MOST_HORIZONS,
-            f"There are over {MOST_HORIZONS} horizons. Score fewer at a time.",
-        ),
+        (summary.n_horizons > MOST_HORIZONS, f"There are over {MOST_HORIZONS} horizons. Score fewer at a time."),
         (summary.n_repeated > 0, "A horizon is repeated. Give each once."),
     ]
     reserved = Check(
-        summary.n_reserved > 0,
-        "invalid_argument",
-        f"Rename the model {MARGINAL_MODEL!r}: that is the built-in one.",
+        summary.n_reserved > 0, "invalid_argument", f"Rename the model {MARGINAL_MODEL!r}: that is the built-in one."
     )
     return [*(Check(fails, "invalid_horizon", message) for fails, message in failures), reserved]

@@ -87,9 +87,7 @@ class Study:
 
     def require_level(self, conf_level: Any) -> None:
         if conf_level is not None:
-            self.require(
-                is_between(conf_level, 0, 1, ends=False), "conf_level must be between 0 and 1, as 0.95 is."
-            )
+            self.require(is_between(conf_level, 0, 1, ends=False), "conf_level must be between 0 and 1, as 0.95 is.")
 
     @cached_property
     def statuses(self) -> Table:
@@ -119,9 +117,7 @@ class Study:
         )
         columns |= carried
         if source.has_id is True:
-            return self.subjects.by_id(source, columns, merge=False, within=self.subjects.by_keys).select(
-                *columns
-            )
+            return self.subjects.by_id(source, columns, merge=False, within=self.subjects.by_keys).select(*columns)
         return where(source.table, negate(source.has_id)).select(**columns)
 
     def valid(self, subjects: Table, *stratum_columns: str) -> Table:
@@ -202,9 +198,7 @@ class Study:
         is_scored = strata.total > 0
         lacks_train = is_scored & (strata.fit_total == 0)
         if self.cohort.scored.strata:
-            sums = {
-                name: strata[name].sum() for name in ("n_given", "n", "n_dropped", "fit_n", "total", "rise")
-            }
+            sums = {name: strata[name].sum() for name in ("n_given", "n", "n_dropped", "fit_n", "total", "rise")}
             groups = aggregate(
                 strata,
                 self.group_keys + self.subjects.by_keys,
@@ -226,9 +220,7 @@ class Study:
         counts = self.counts
         cases = counts.filter(counts.n_cases > 0).cross_join(self.horizons)
         cases = cases.filter(cases.time <= cases.t)
-        return step(
-            "cases", aggregate(cases, [*self.subjects.by_keys, "horizon"], n_events=cases.n_cases.sum())
-        )
+        return step("cases", aggregate(cases, [*self.subjects.by_keys, "horizon"], n_events=cases.n_cases.sum()))
 
     @property
     def has_one_horizon(self) -> bool:
@@ -244,9 +236,7 @@ class Study:
         if predictions is None:
             rows = self.subjects.outcomes(self.cohort.scored, rise=ZERO)
         else:
-            parts = (
-                [] if predictions.beside is None else [self.beside({"rise": predictions.beside.screen.rise})]
-            )
+            parts = [] if predictions.beside is None else [self.beside({"rise": predictions.beside.screen.rise})]
             rows = stack(parts + ([] if self.matching is None else [self.matching.subjects.drop("id")]))
         if self.cohort.drop_missing is False:
             return rows

@@ -71,9 +71,7 @@ class Subjects:
             "fault": first_fault({**found, **(faults or {})}, unless=is_plain),
         }
 
-    def by_id(
-        self, source: Outcomes, columns: Mapping[str, Value], *, merge: bool, within: Sequence[str]
-    ) -> Table:
+    def by_id(self, source: Outcomes, columns: Mapping[str, Value], *, merge: bool, within: Sequence[str]) -> Table:
         """`columns` and `id`, with a fault where an id repeats `within` those keys, after merging equal rows."""
         # `time` and `code` may have lost what tells two outcomes apart.
         exact = {"exact_time": source.time, **source.status.columns()}

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from ibis import Table
@@ -17,12 +17,10 @@ from survsql.inputs.cohort import Cohort, Outcomes, checked_cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.labels import FixedLabels, Status
 
-Arguments = ParamSpec("Arguments")
+Function = TypeVar("Function", bound=Callable[..., Table])
 
 
-def compiled(
-    metric: Callable[Concatenate[Cohort, Arguments], Table],
-) -> Callable[Concatenate[Cohort, Arguments], Table]:
+def compiled(metric: Function) -> Function:
     @wraps(metric)
     def on_its_tables(cohort: Cohort, *arguments: Any, **options: Any) -> Table:
         stand_ins = _StandIns()
@@ -30,7 +28,7 @@ def compiled(
         call = _Call((metric, shape), lambda: metric(given[0], *given[1], **given[2]))
         return _template(call, cohort.dialect).on([table.to_expr() for table in stand_ins.of_table])
 
-    return on_its_tables
+    return cast(Function, on_its_tables)
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class _StandIns:
     def detach(self, given: Any) -> tuple[Any, Hashable]:
         """`given` with a stand-in for each table, and a key that is equal only for the same query."""
         if given is None or isinstance(given, str | int | float | Dialect | np.generic):
-            return given, (type(given), repr(given))
+            return given, f"{type(given)} {given!r}"
         if isinstance(given, Table):
             own = self.of_table.get(given.op())
             if own is None:
@@ -59,9 +57,7 @@ class _StandIns:
             return own, own.op()
         if isinstance(given, Value):
             tables = {table: self.detach(table.to_expr())[1] for table in given.op().relations}
-            node = given.op().replace(
-                tables, filter=lambda node: isinstance(node, ops.Value) or node in tables
-            )
+            node = given.op().replace(tables, filter=lambda node: isinstance(node, ops.Value) or node in tables)
             return node.to_expr(), node
         if isinstance(given, FixedLabels):
             return given, self.detach(given.labels)[1]

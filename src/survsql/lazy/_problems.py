@@ -43,19 +43,13 @@ def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:
         *study.argument_checks,
         *(slot_checks(rows) if "n_lists" in rows.columns else ()),
         *(Check(~rows[row.columns[0]], "invalid_argument", message) for row, message in study.table_checks),
-        Check(
-            rows.n_given.isnull(),
-            "no_rows",
-            "There are no rows to score. Check the tables and their filters.",
-        ),
+        Check(rows.n_given.isnull(), "no_rows", "There are no rows to score. Check the tables and their filters."),
         *first,
     ]
     if "n_unmatched" in rows.columns:
         message = "{unmatched} of the predictions' ids ({id}) have no outcome. Filter the predictions to the cohort."
         later.append(Check(rows.n_unmatched > 0, "unmatched_id", message))
-    later.append(
-        Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped.")
-    )
+    later.append(Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped."))
 
     number = (rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN
     fault = number.cases(*((each.number, spell(each.code, each.message, names)) for each in Fault))

@@ -8,18 +8,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import columns, step
-from survsql.engine.values import (
-    INFINITY,
-    all_of,
-    any_of,
-    as_integer,
-    choose,
-    double,
-    first_match,
-    negate,
-    null,
-    text,
-)
+from survsql.engine.values import INFINITY, all_of, any_of, as_integer, choose, double, first_match, negate, null, text
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.label_checks import summarise
@@ -105,9 +94,7 @@ def _check_names(study: Study, result_columns: Sequence[str], with_strata: bool)
         study.names["clash"] = clash
 
 
-def _grid(
-    study: Study, values: Table, slots: Table | None, on: Sequence[str], counts: Sequence[str]
-) -> Table:
+def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], counts: Sequence[str]) -> Table:
     """Left joins all the way, so that no group or slot vanishes, and an empty table still gets its one row."""
     dialect, groups = study.dialect, study.groups
     rows = groups.select(*study.group_keys, *study.subjects.by_keys, *_GROUP_COLUMNS)
@@ -115,9 +102,7 @@ def _grid(
         rows = rows.cross_join(slots)
     rows = join(rows, values, [*study.group_keys, *on], dialect, how="left")
     if "n_events" in counts and "own_n_events" not in values.columns:
-        rows = join(
-            rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys
-        )
+        rows = join(rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys)
 
     whole_table = summarise(study.statuses, study.target)
     summaries = [study.slots and study.slots.summary, study.matching and study.matching.unmatched()]
@@ -131,9 +116,7 @@ def _key(study: Study, rows: Table, key: str) -> Value:
     if key == "cause" and key not in rows.columns:
         target = study.target
         unnamed = choose(target.is_pooled, text("any"), rows.only_cause.coalesce("1"))
-        return choose(
-            all_of(target.causes.given, negate(target.is_pooled)), text(target.causes.shown), unnamed
-        )
+        return choose(all_of(target.causes.given, negate(target.is_pooled)), text(target.causes.shown), unnamed)
     if key == "horizon":
         has_none = any_of(rows.horizon == INFINITY, "spans_horizons" in rows.columns and rows.spans_horizons)
         return ibis.ifelse(has_none, null("float64"), rows.horizon)

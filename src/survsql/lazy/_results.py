@@ -39,9 +39,7 @@ def metric_rows(
     values = step("estimates", stack([_values(cells, estimate, estimates) for estimate in estimates]))
 
     def with_errors() -> Table:
-        rows = join(
-            values, standard_errors(cells, estimates), [*cells.keys, "metric"], study.dialect, how="left"
-        )
+        rows = join(values, standard_errors(cells, estimates), [*cells.keys, "metric"], study.dialect, how="left")
         return with_intervals(rows, conf_level, _scales(estimates))
 
     values = branch(is_given(conf_level), with_errors, lambda: without_intervals(values))
@@ -79,8 +77,7 @@ def _slots(cells: Cells, estimate: Estimate, *, may_omit: bool) -> Table:
     if estimate.spans_horizons and may_omit:
         slots = slots.filter(slots.n_spanned > 1)
     return slots.drop("n_spanned").mutate(
-        spans_horizons=estimate.spans_horizons,
-        when_absent=ibis.literal(estimate.when_absent or _NOTHING_TO_SCORE),
+        spans_horizons=estimate.spans_horizons, when_absent=ibis.literal(estimate.when_absent or _NOTHING_TO_SCORE)
     )
 
 

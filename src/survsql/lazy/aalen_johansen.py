@@ -25,11 +25,7 @@ from survsql.lazy._results import KEYS, MEASURED
 
 @compiled
 def aalen_johansen(
-    cohort: Cohort,
-    horizons: Sequence[float] | None = None,
-    *,
-    cause: Any = None,
-    conf_level: float | None = None,
+    cohort: Cohort, horizons: Sequence[float] | None = None, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
     """What share of subjects has had each cause by each horizon, allowing for censoring and the other causes?
 
@@ -59,14 +55,10 @@ def _rows(study: Study, conf_level: Any, scale: Scale, extras: Sequence[str]) ->
     rows = step("subjects_by_cause", subjects.cross_join(causes))
     is_case = (rows.label == rows.cause_label).coalesce(False)
     tallies = tally(rows, [*study.stratum_keys, "cause"], is_case, rows.code == CENSORED)
-    at = (
-        tallies.select(*groups, "time") if study.slots is None else study.horizons.select(time="t")
-    ).distinct()
+    at = (tallies.select(*groups, "time") if study.slots is None else study.horizons.select(time="t")).distinct()
 
     def observed(with_error: bool) -> Table:
-        found = incidence(
-            tallies, at, [*groups, "cause"], study.pooled_keys, study.dialect, with_error=with_error
-        )
+        found = incidence(tallies, at, [*groups, "cause"], study.pooled_keys, study.dialect, with_error=with_error)
         return with_intervals(found, conf_level, {scale: ()}) if with_error else without_intervals(found)
 
     values = branch(is_given(conf_level), lambda: observed(True), lambda: observed(False))
@@ -88,9 +80,7 @@ def _causes(study: Study) -> Table:
     def named(labels: Labels) -> Table:
         names = labels.names()
         anchor = step("one_row", ibis.literal(1).name("one").as_table())
-        listed = spread(
-            anchor, {}, {"cause": names, "place": ibis.range(1, names.length() + 1)}, study.dialect
-        )
+        listed = spread(anchor, {}, {"cause": names, "place": ibis.range(1, names.length() + 1)}, study.dialect)
         seen = found.select("cause_label", place=labels.position(Status.in_table(found))).distinct()
         return join(step("named_causes", listed), seen, ["place"], study.dialect, how="left").drop("place")
 

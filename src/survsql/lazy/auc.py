@@ -73,9 +73,7 @@ def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
     @cache
     def placements() -> Table:
         rows = classes(cells.table, cells.cell(cells.table), columns(cells.table, cells.table.columns))
-        return step(
-            "placements", rank_sums(rows, dialect, partition=cells.keys, by="p", of=["control", "case"])
-        )
+        return step("placements", rank_sums(rows, dialect, partition=cells.keys, by="p", of=["control", "case"]))
 
     sums = branch(
         with_errors,
@@ -84,14 +82,8 @@ def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
     )
     sums = step("auc", sums.mutate(estimate=ratio(sums.wins, sums.cases * sums.controls).clip(0, 1)))
     gaps = [
-        Check(
-            sums.cases == 0,
-            "no_cases",
-            "No row has the event by this horizon. Use a later one, or larger groups.",
-        ),
-        Check(
-            sums.controls == 0, "no_controls", "Every row has the event by this horizon. Use an earlier one."
-        ),
+        Check(sums.cases == 0, "no_cases", "No row has the event by this horizon. Use a later one, or larger groups."),
+        Check(sums.controls == 0, "no_controls", "Every row has the event by this horizon. Use an earlier one."),
     ]
 
     def influence() -> Table:

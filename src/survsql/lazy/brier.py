@@ -11,7 +11,7 @@ from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
@@ -20,7 +20,7 @@ from survsql.lazy._studies import curves_study, survival_study
 
 @compiled
 def brier_score_incidence(
-    cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None
+    cohort: Cohort, curves: Models, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
     """How far is the predicted incidence of `cause` from what happened, at each horizon? Lower is better.
 
@@ -32,7 +32,7 @@ def brier_score_incidence(
 
 
 @compiled
-def brier_score(cohort: Cohort, curves: Curves, *, conf_level: float | None = None) -> Table:
+def brier_score(cohort: Cohort, curves: Models, *, conf_level: float | None = None) -> Table:
     """The Brier score of survival curves, marked `survival=True`. Any event counts. Lower is better."""
     return _table(survival_study(cohort, curves, conf_level), "brier_score", conf_level)
 

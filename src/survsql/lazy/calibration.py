@@ -24,7 +24,7 @@ from survsql.estimators.aalen_johansen import incidence, tally
 from survsql.estimators.cells import Cells
 from survsql.estimators.intervals import INTERVAL_COLUMNS, with_intervals, without_intervals
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.inputs.problems import Check, first_problem
 from survsql.inputs.target import CASE, CENSORED
 from survsql.lazy._compiled import compiled
@@ -35,14 +35,12 @@ MOST_BINS = 1000
 _ALL_BINS = 0
 _KEYS = ("model", "cause", "horizon", "bin")
 _OVERALL = ("observed_to_expected", "observed_to_expected_low", "observed_to_expected_high")
-_ENDS_EARLY = (
-    "This bin's follow-up ends before the horizon, so its last incidence is carried forward and may be low."
-)
+_ENDS_EARLY = "This bin's follow-up ends before the horizon, so its last incidence is carried forward and may be low."
 
 
 @compiled
 def calibration(
-    cohort: Cohort, curves: Curves, *, cause: Any = None, bins: int = 10, conf_level: float | None = 0.95
+    cohort: Cohort, curves: Models, *, cause: Any = None, bins: int = 10, conf_level: float | None = 0.95
 ) -> Table:
     """Among subjects with about the same prediction, is that the share who have the event?
 
@@ -66,20 +64,12 @@ def calibration(
         return with_intervals(found, conf_level, {"logit": ()}) if with_error else without_intervals(found)
 
     found = branch(is_given(conf_level), lambda: observed(True), lambda: observed(False))
-    values = step(
-        "calibration", join(step("bin_means", means), found.drop("time"), keys, study.dialect, how="left")
-    )
+    values = step("calibration", join(step("bin_means", means), found.drop("time"), keys, study.dialect, how="left"))
 
     def overall(column: str) -> Any:
-        return (
-            ratio(values[column], values.predicted)
-            .max(where=values.bin == _ALL_BINS)
-            .over(group_by=cells.keys)
-        )
+        return ratio(values[column], values.predicted).max(where=values.bin == _ALL_BINS).over(group_by=cells.keys)
 
-    empty = Check(
-        values.estimate.isnull(), "no_weight", "Every row of this bin has weight 0. Use fewer bins."
-    )
+    empty = Check(values.estimate.isnull(), "no_weight", "Every row of this bin has weight 0. Use fewer bins.")
     values = values.mutate(
         **dict(zip(_OVERALL, map(overall, ("estimate", "conf_low", "conf_high")), strict=True)),
         own_n_events=values.n_events,
@@ -103,9 +93,7 @@ def _binned(cells: Cells, bins: int) -> Table:
     study = cells.study
     rows = rank_sums(cells.table.mutate(one=ONE), study.dialect, partition=cells.keys, by="p", of=["one"])
     rows = study.with_totals(step("ranked_predictions", rows), "n")
-    quantile = ibis.greatest(1, ratio(double(bins) * rows.one_below, rows.n - 1).ceil().coalesce(1)).cast(
-        "int64"
-    )
+    quantile = ibis.greatest(1, ratio(double(bins) * rows.one_below, rows.n - 1).ceil().coalesce(1)).cast("int64")
     rows = rows.select(
         *cells.keys,
         *study.pooled_keys,

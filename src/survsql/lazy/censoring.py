@@ -36,13 +36,7 @@ def censoring_curve(cohort: Cohort) -> Table:
     }
     values = curve.select(*study.group_keys, *study.subjects.strata_keys, "time", **measured)
     rows = report(
-        study,
-        values,
-        slots=None,
-        keys=["time"],
-        measured=list(measured),
-        counts=_ROW_COUNTS,
-        with_strata=True,
+        study, values, slots=None, keys=["time"], measured=list(measured), counts=_ROW_COUNTS, with_strata=True
     )
     return in_order(cohort, rows, ["time"], with_strata=True)
 

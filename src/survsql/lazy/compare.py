@@ -13,7 +13,7 @@ from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate, difference
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.columns import Column
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Curves, Models
 from survsql.inputs.predictions import MARGINAL_MODEL
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
@@ -27,7 +27,7 @@ from survsql.lazy.score import standard_metrics
 @compiled
 def compare(
     cohort: Cohort,
-    models: Mapping[str, Curves] | Curves,
+    models: Models,
     *,
     cause: Any = None,
     reference: str = MARGINAL_MODEL,
@@ -84,9 +84,7 @@ def _checked_reference(study: Study, reference: Any, *, has_marginal: bool) -> T
     names, slots = study.predictions.model_names, study.slots.table
     name = reference if is_expression(reference) else str(reference)
     is_marginal = all_of(has_marginal, name == MARGINAL_MODEL)
-    message = "reference must name one of two or more models" + (
-        f", or be {MARGINAL_MODEL!r}" if has_marginal else ""
-    )
+    message = "reference must name one of two or more models" + (f", or be {MARGINAL_MODEL!r}" if has_marginal else "")
     if names is None:
         found = slots.aggregate(n_its=slots.count(where=slots.model == text(name)), n_slots=slots.count())
         study.require_of(

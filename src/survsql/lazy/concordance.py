@@ -48,20 +48,12 @@ def concordance_index_ipcw(
 
 @compiled
 def uno_c_from_predicted_rmst(
-    cohort: Cohort,
-    predicted_rmst: Column | Curves,
-    tau: float | None = None,
-    *,
-    conf_level: float | None = None,
+    cohort: Cohort, predicted_rmst: Column | Curves, tau: float | None = None, *, conf_level: float | None = None
 ) -> Table:
     """Uno's C for predicted restricted mean times, where a shorter time is a higher risk."""
     study = one_event_study(cohort, predicted_rmst, tau, conf_level, "score")
     return _table(
-        study,
-        rule_for(study, "rank"),
-        "uno_c_from_predicted_rmst",
-        conf_level,
-        to_risk=predicted_rmst_to_risk,
+        study, rule_for(study, "rank"), "uno_c_from_predicted_rmst", conf_level, to_risk=predicted_rmst_to_risk
     )
 
 
@@ -82,9 +74,7 @@ def concordance_index_incidence(
     if tau is None and isinstance(incidence, Column):
         raise InputError("Give the `tau` at which this incidence is predicted.", "invalid_horizon")
     study = curves_study(cohort, at_times(incidence, tau, "tau"), cause, conf_level, kind="score")
-    return _table(
-        study, rule_for(study, "rank"), "concordance_index_incidence", conf_level, has_competing=True
-    )
+    return _table(study, rule_for(study, "rank"), "concordance_index_incidence", conf_level, has_competing=True)
 
 
 def _table(study: Study, rule: Rule | None, metric: str, conf_level: float | None, **options: Any) -> Table:
@@ -101,9 +91,5 @@ def pair_estimate(
     to_risk: ToRisk | None = None,
 ) -> tuple[Cells, Estimate]:
     with_errors = is_given(conf_level)
-    cells = Cells(
-        study, rule, numbered=with_errors, share_case_times=rule is not None and study.cohort.is_stratified
-    )
-    return cells, concordance(
-        cells, metric, has_competing=has_competing, with_errors=with_errors, to_risk=to_risk
-    )
+    cells = Cells(study, rule, numbered=with_errors, share_case_times=rule is not None and study.cohort.is_stratified)
+    return cells, concordance(cells, metric, has_competing=has_competing, with_errors=with_errors, to_risk=to_risk)

@@ -11,7 +11,7 @@ from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
@@ -23,16 +23,14 @@ _NEEDS_TWO = "An integral needs at least two horizons. Give more, or use the Bri
 
 @compiled
 def integrated_brier_score_incidence(
-    cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None
+    cohort: Cohort, curves: Models, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
     """The trapezoid of `brier_score_incidence` over the horizons, divided by their span. Lower is better."""
-    return _table(
-        curves_study(cohort, curves, cause, conf_level), "integrated_brier_score_incidence", conf_level
-    )
+    return _table(curves_study(cohort, curves, cause, conf_level), "integrated_brier_score_incidence", conf_level)
 
 
 @compiled
-def integrated_brier_score(cohort: Cohort, curves: Curves, *, conf_level: float | None = None) -> Table:
+def integrated_brier_score(cohort: Cohort, curves: Models, *, conf_level: float | None = None) -> Table:
     """The trapezoid of `brier_score` over the horizons, divided by their span. Lower is better."""
     return _table(survival_study(cohort, curves, conf_level), "integrated_brier_score", conf_level)
 
@@ -54,9 +52,7 @@ def integrated(cells: Cells, pointwise: Estimate, metric: str) -> Estimate:
 
     def filed_under_last(rows: Table, column: str) -> Table:
         rows = join(rows, trapezoid, ["horizon"], dialect)
-        return rows.mutate(
-            own_horizon=rows.horizon, horizon=rows.last_horizon, **{column: rows[column] * rows.share}
-        )
+        return rows.mutate(own_horizon=rows.horizon, horizon=rows.last_horizon, **{column: rows[column] * rows.share})
 
     parts = step("weighted_horizons", filed_under_last(pointwise.values, "estimate"))
     values = step("integral", aggregate(parts, cells.keys, estimate=parts.estimate.sum()))
@@ -65,6 +61,4 @@ def integrated(cells: Cells, pointwise: Estimate, metric: str) -> Estimate:
         assert pointwise.influence is not None
         return step("influence_by_horizon", filed_under_last(pointwise.influence(), "r"))
 
-    return Estimate(
-        metric, values, influence, spans_horizons=True, when_absent=f"invalid_horizon: {_NEEDS_TWO}"
-    )
+    return Estimate(metric, values, influence, spans_horizons=True, when_absent=f"invalid_horizon: {_NEEDS_TWO}")

@@ -12,7 +12,7 @@ from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study
@@ -20,7 +20,7 @@ from survsql.lazy.brier import weighted_loss
 
 
 @compiled
-def ipa(cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float | None = None) -> Table:
+def ipa(cohort: Cohort, curves: Models, *, cause: Any = None, conf_level: float | None = None) -> Table:
     """How much of the marginal model's Brier score does the model remove? 1 is perfect; 0 or less, useless.
 
     1 - B/B0, where the marginal model predicts the group's Aalen-Johansen estimate for everyone.
@@ -33,10 +33,7 @@ def ipa(cohort: Cohort, curves: Curves, *, cause: Any = None, conf_level: float 
 
 def prediction_accuracy(cells: Cells) -> Estimate:
     def losses(cell: Cell) -> dict[str, Value]:
-        return {
-            "loss": weighted_loss(cells, cell, cell.p),
-            "marginal_loss": weighted_loss(cells, cell, cell.marginal),
-        }
+        return {"loss": weighted_loss(cells, cell, cell.p), "marginal_loss": weighted_loss(cells, cell, cell.marginal)}
 
     sums = cells.study.with_totals(cells.sums(losses), "total")
     # An incidence of 1 is reached only to rounding, which leaves B0 near 1e-32 instead of 0.

@@ -70,13 +70,10 @@ def ipcw_rmst_rmse(
     """
     if is_between(tau, 0, math.inf, ends=False) is False:
         raise InputError(TAU_MUST_BE_POSITIVE, "invalid_horizon")
-    study = one_event_study(
-        cohort, predicted_rmst, None if is_expression(tau) else tau, conf_level, "mean_time"
-    )
+    study = one_event_study(cohort, predicted_rmst, None if is_expression(tau) else tau, conf_level, "mean_time")
     study.require(is_between(tau, 0, math.inf, ends=False), TAU_MUST_BE_POSITIVE, "invalid_horizon")
     study.require(
-        is_between(support_threshold, 0, math.inf, ends=False),
-        "support_threshold must be a positive finite value.",
+        is_between(support_threshold, 0, math.inf, ends=False), "support_threshold must be a positive finite value."
     )
     cells = Cells(study, rule_for(study, "rmst"))
     diagnostics = [name for name in FIELDS if name not in _NEED_AN_ESTIMATE]
@@ -100,8 +97,7 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
     rows = step("squared_errors", rows.mutate(is_valid=is_valid, loss=only_if(is_valid, rows.w * error)))
 
     counts = {
-        name: double(rows.count(where=rows[f"is_{name}"]))
-        for name in ("evaluable", "valid", "unstable", "nonfinite")
+        name: double(rows.count(where=rows[f"is_{name}"])) for name in ("evaluable", "valid", "unstable", "nonfinite")
     }
     mass = rows.v * rows.w
     sums = aggregate(
@@ -119,9 +115,7 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
     )
     sums = step("rmst_sums", sums.mutate(estimate=ratio(sums.loss, sums.total).sqrt()))
     gaps = [
-        Check(
-            sums.evaluable == 0, "no_evaluable_rows", "Every row is censored before tau. Use a smaller tau."
-        ),
+        Check(sums.evaluable == 0, "no_evaluable_rows", "Every row is censored before tau. Use a smaller tau."),
         Check(
             sums.unstable > 0,
             "unsupported_weight",

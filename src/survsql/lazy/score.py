@@ -1,6 +1,5 @@
 """The standard metrics for several models at once."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ibis import Table
@@ -11,7 +10,7 @@ from survsql.estimators.concordance import concordance
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order
@@ -24,21 +23,13 @@ from survsql.lazy.ipa import prediction_accuracy
 
 
 @compiled
-def score(
-    cohort: Cohort,
-    models: Mapping[str, Curves] | Curves,
-    *,
-    cause: Any = None,
-    conf_level: float | None = 0.95,
-) -> Table:
+def score(cohort: Cohort, models: Models, *, cause: Any = None, conf_level: float | None = 0.95) -> Table:
     """Brier score, IPA, AUC, Wolbers' C and integrated Brier score, for each model and for the marginal one.
 
     The model "marginal" predicts the group's Aalen-Johansen estimate for everyone. The integral is left out when
     there is only one horizon. All share one censoring curve.
     """
-    cells, estimates = standard_metrics(
-        curves_study(cohort, models, cause, conf_level), conf_level, with_marginal=True
-    )
+    cells, estimates = standard_metrics(curves_study(cohort, models, cause, conf_level), conf_level, with_marginal=True)
     return in_order(cohort, metric_rows(cells, estimates, conf_level), KEYS)
 
 

@@ -16,7 +16,7 @@ from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order, report
@@ -30,7 +30,7 @@ _MASSES = ("case", "control", "v")
 
 @compiled
 def threshold_metrics(
-    cohort: Cohort, curves: Curves, *, cause: Any = None, thresholds: Sequence[float] | None = None
+    cohort: Cohort, curves: Models, *, cause: Any = None, thresholds: Sequence[float] | None = None
 ) -> Table:
     """If subjects are flagged when their prediction is at least the threshold, how good is that rule?
 
@@ -58,10 +58,7 @@ def threshold_metrics(
     values = step("threshold_metrics", rows.select(*cells.keys, threshold=rows.p, **measured))
     undefined = [
         (values.sensitivity.isnull(), "No row has the event by this horizon, so sensitivity is undefined."),
-        (
-            values.specificity.isnull(),
-            "Every row has the event by this horizon, so specificity is undefined.",
-        ),
+        (values.specificity.isnull(), "Every row has the event by this horizon, so specificity is undefined."),
         (values.net_benefit.isnull(), "Net benefit is undefined at a threshold of 1."),
         (values.ppv.isnull(), "No row with a known outcome is flagged, so ppv is undefined."),
         (values.npv.isnull(), "Every row with a known outcome is flagged, so npv is undefined."),
@@ -76,19 +73,13 @@ def _checked(study: Study, thresholds: Any) -> Value:
     if is_expression(thresholds):
         listed = thresholds.coalesce(doubles(DEFAULT_THRESHOLDS))
         valid = listed.filter(lambda threshold: threshold.between(0, 1))
-        study.require(
-            listed.length().between(1, MOST_THRESHOLDS) & (valid.length() == listed.length()), message
-        )
+        study.require(listed.length().between(1, MOST_THRESHOLDS) & (valid.length() == listed.length()), message)
         return valid[:MOST_THRESHOLDS]
     try:
-        array = np.atleast_1d(
-            np.asarray(DEFAULT_THRESHOLDS if thresholds is None else thresholds, dtype=float)
-        )
+        array = np.atleast_1d(np.asarray(DEFAULT_THRESHOLDS if thresholds is None else thresholds, dtype=float))
     except (TypeError, ValueError):
         raise InputError(message) from None
-    study.require(
-        array.ndim == 1 and 1 <= array.size <= MOST_THRESHOLDS and all((array >= 0) & (array <= 1)), message
-    )
+    study.require(array.ndim == 1 and 1 <= array.size <= MOST_THRESHOLDS and all((array >= 0) & (array <= 1)), message)
     return doubles(array.tolist())
 
 
@@ -108,9 +99,7 @@ def _split_at(cells: Cells, cutoffs: Table) -> Table:
     markers = cells.slots.select(*cells.slot_keys).cross_join(cutoffs.rename(p="threshold"))
     if study.group_keys:
         markers = markers.cross_join(study.groups.select(*study.group_keys))
-    rows = step(
-        "with_thresholds", stack([rows, markers.mutate(**dict.fromkeys(_MASSES, ZERO), is_threshold=True)])
-    )
+    rows = step("with_thresholds", stack([rows, markers.mutate(**dict.fromkeys(_MASSES, ZERO), is_threshold=True)]))
     rows = aggregate(
         rows, [*cells.keys, "p"], is_threshold=rows.is_threshold.any(), **{x: rows[x].sum() for x in _MASSES}
     )

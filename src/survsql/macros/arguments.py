@@ -141,9 +141,7 @@ def _causes() -> Layers:
     )
     given, derived = _several_curves(names, curves, "false")
     # A tie goes to the earlier cause: as declared, or else by code, or else as written.
-    place = (
-        f"coalesce(list_position({_each(declared, 'lower(_ss_x)')}, lower(_ss_x)), TRY_CAST(_ss_x AS DOUBLE))"
-    )
+    place = f"coalesce(list_position({_each(declared, 'lower(_ss_x)')}, lower(_ss_x)), TRY_CAST(_ss_x AS DOUBLE))"
     order = f"list_grade_up({_each('_ss_names', place)})"
     ordered = f"CASE WHEN _ss_is_struct THEN list_select(_ss_curves, {order}) ELSE _ss_curves END"
     derived |= {
@@ -165,11 +163,7 @@ def front(takes: Takes, survival: str) -> str:
     """The steps `source`, `train` and `about`. `survival` is SQL for whether the curves are survival."""
     about, source = dict(_ABOUT), _rows("tbl", _OUTCOMES)
     if takes not in ("nothing", "horizons", "optional_horizons"):
-        special = {
-            "models": lambda: _models(survival),
-            "scores": lambda: _models(survival),
-            "causes": _causes,
-        }
+        special = {"models": lambda: _models(survival), "scores": lambda: _models(survival), "causes": _causes}
         given, *derived = special[takes]() if takes in special else _one_curve(takes, survival)
         source = _rows("tbl", _OUTCOMES | _horizons(takes) | given)
         for columns in derived:

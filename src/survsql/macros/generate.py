@@ -71,13 +71,7 @@ def _table_macro(metric: Metric) -> str:
         survival = parameter("coalesce(CAST(survival AS BOOLEAN), false)", "boolean")
     options |= _COHORT_OPTIONS | ({"model": None} if metric.takes_predictions else {})
     named = [f"{name} := {exp.convert(default).sql('duckdb')}" for name, default in options.items()]
-    arguments = [
-        "tbl",
-        '"time"',
-        "status",
-        *_POSITIONAL.get(metric.takes, ["prediction", "horizons"]),
-        *named,
-    ]
+    arguments = ["tbl", '"time"', "status", *_POSITIONAL.get(metric.takes, ["prediction", "horizons"]), *named]
 
     result = _expression(metric, survival)
     steps = front(metric.takes, "survival" if "survival" in options else str(survival).lower())
@@ -107,9 +101,7 @@ def _option(name: str, default: Any) -> Any:
     sql_type, dtype = _OPTION_TYPES[name]
     given = f"CAST({name} AS {sql_type})"
     # NULL turns intervals off; for the other options it means the default.
-    return parameter(
-        given if name == "conf_level" else f"coalesce({given}, {exp.convert(default).sql()})", dtype
-    )
+    return parameter(given if name == "conf_level" else f"coalesce({given}, {exp.convert(default).sql()})", dtype)
 
 
 def _query(result: Table, front_steps: str) -> str:
@@ -153,12 +145,11 @@ def _scalar(value: Value) -> str:
 def _scalar_macros() -> list[str]:
     numbers = dict.fromkeys(("y_true", "y_pred", "predicted_rmst"), "int64")
     row = ibis.table(
-        numbers
-        | dict.fromkeys(("start", "stop", "as_of"), "timestamp")
-        | {"status": "string", "censored": "string"}
+        numbers | dict.fromkeys(("start", "stop", "as_of"), "timestamp") | {"status": "string", "censored": "string"}
     )
     tau = parameter(
-        f"CASE WHEN tau > 0 AND isfinite(CAST(tau AS DOUBLE)) THEN CAST(tau AS DOUBLE) ELSE error('{TAU_MUST_BE_POSITIVE}') END",
+        f"CASE WHEN tau > 0 AND isfinite(CAST(tau AS DOUBLE)) THEN CAST(tau AS DOUBLE) "
+        f"ELSE error('{TAU_MUST_BE_POSITIVE}') END",
         "float64",
     )
     units = " ".join(f"WHEN '{unit}' THEN {days}::DOUBLE" for unit, days in DAYS_PER_UNIT.items())

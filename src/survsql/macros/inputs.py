@@ -10,7 +10,7 @@ from survsql.catalogue import TAKE_TAU, Takes
 from survsql.engine.dialects import DUCKDB
 from survsql.engine.values import INFINITY, Flag, Text, choose, parameter, whole_or_decimal_text
 from survsql.inputs.cohort import CONVENTIONS, Cohort, Outcomes
-from survsql.inputs.labels import MOST_CAUSES, Labels, Status
+from survsql.inputs.labels import MOST_CAUSES, NO_LABELS, Labels, Status
 from survsql.inputs.predictions import Block, Kind, Predictions, screen_of
 from survsql.inputs.problems import Check
 from survsql.macros.arguments import PREFIX, name_list
@@ -51,12 +51,8 @@ class ArgumentLabels(Labels):
         self.given = parameter(given, "boolean") if given else True
         self.count = parameter(f"len({listed})", "int64")
         self.shown = parameter(f"array_to_string({listed}, ', ')", "string")
-        self._words = parameter(
-            f"list_transform({listed}, lambda _ss_x: lower(trim(_ss_x)))", "array<string>"
-        )
-        self._numbers = parameter(
-            f"list_transform({listed}, lambda _ss_x: {_number('_ss_x')})", "array<float64>"
-        )
+        self._words = parameter(f"list_transform({listed}, lambda _ss_x: lower(trim(_ss_x)))", "array<string>")
+        self._numbers = parameter(f"list_transform({listed}, lambda _ss_x: {_number('_ss_x')})", "array<float64>")
         self.are_just_one = parameter(
             f"len({listed}) = 1 AND {_number(f'({listed})[1]')} IS NOT DISTINCT FROM 1", "boolean"
         )
@@ -108,9 +104,7 @@ def _number(label: str) -> str:
 
 def _outcomes(table: Table) -> Outcomes:
     status = Status(table.status_number, table.status_word)
-    return Outcomes(
-        table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id
-    )
+    return Outcomes(table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id)
 
 
 class MacroCohort(Cohort):
@@ -138,9 +132,7 @@ class MacroCohort(Cohort):
                 "invalid_argument",
                 f"convention must be one of {', '.join(CONVENTIONS)}.",
             ),
-            Check(
-                self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."
-            ),
+            Check(self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."),
             Check(
                 self.censored.given & self.censored.within(self.causes),
                 "invalid_argument",
@@ -152,18 +144,17 @@ class MacroCohort(Cohort):
         names = name_list('"by"')
         if with_strata:
             names = f"list_concat({names}, {name_list('censoring_by')})"
-        return parameter(
-            f"list_filter({names}, lambda _ss_x: lower(_ss_x) IN {list(result_columns)})[1]", "string"
-        )
+        return parameter(f"list_filter({names}, lambda _ss_x: lower(_ss_x) IN {list(result_columns)})[1]", "string")
 
 
 def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: Flag) -> Predictions:
     table = cohort.scored.table
     values = table["values"]
-    wrong_length, causes, checks = table.wrong_length.coalesce(False), {}, []
+    wrong_length, checks = table.wrong_length.coalesce(False), []
+    causes: Labels = NO_LABELS
     if takes == "causes":
-        labels = ArgumentLabels(f"(SELECT {PREFIX}cause_names FROM {PREFIX}source LIMIT 1)", "")
-        wrong_length, causes = wrong_length | (table.n_curves != labels.count), {"causes": labels}
+        causes = ArgumentLabels(f"(SELECT {PREFIX}cause_names FROM {PREFIX}source LIMIT 1)", "")
+        wrong_length |= table.n_curves != causes.count
     has_tau = takes in TAKE_TAU
     if has_tau:
         tau = parameter("CAST(tau AS DOUBLE)", "float64")
@@ -191,5 +182,5 @@ def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: F
         is_all_survival=survival,
         share_table=True,
         checks=checks,
-        **causes,
+        causes=causes,
     )

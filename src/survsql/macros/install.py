@@ -36,10 +36,7 @@ def install(con: Any, *, persistent: bool = False, replace: bool = False) -> lis
         script = script.replace(CREATE, CREATE.replace("TEMP ", ""))
         database = con.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')
         script = re.sub(
-            r"^COMMENT ON MACRO (TABLE )?",
-            lambda found: f'{found[0]}"{database}".',
-            script,
-            flags=re.MULTILINE,
+            r"^COMMENT ON MACRO (TABLE )?", lambda found: f'{found[0]}"{database}".', script, flags=re.MULTILINE
         )
     if _in_transaction(con):
         con.execute(script).fetchall()

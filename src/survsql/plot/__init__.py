@@ -9,13 +9,4 @@ from survsql.plot.decisions import calibration, decision_curve, roc
 from survsql.plot.follow_up import follow_up, incidence
 from survsql.plot.scores import differences, forest, over_time
 
-__all__ = [
-    "calibration",
-    "decision_curve",
-    "differences",
-    "follow_up",
-    "forest",
-    "incidence",
-    "over_time",
-    "roc",
-]
+__all__ = ["calibration", "decision_curve", "differences", "follow_up", "forest", "incidence", "over_time", "roc"]

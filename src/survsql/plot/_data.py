@@ -38,9 +38,7 @@ def rows_of(result: Any, source: str, *needed: str) -> list[Row]:
         raise InputError(f"This chart needs the result of `{source}`, which has the column {absent[0]!r}.")
     groups, rows = group_columns(table.column_names), []
     for row in table.to_pylist():
-        values = {
-            name: None if _is_nan(value) else value for name, value in row.items() if name not in groups
-        }
+        values = {name: None if _is_nan(value) else value for name, value in row.items() if name not in groups}
         if all(values[name] is not None for name in needed):
             group, at = group_label(row, groups), horizon_label(values.get("horizon"))
             rows.append(values | {"group": group, "at": at, "panel": f"{group}: {at}" if groups else at})
@@ -70,12 +68,9 @@ def base(rows: list[Row]) -> Chart:
 def colour(
     rows: list[Row], field: str = "model", greys: Sequence[str] = (MARGINAL_MODEL,), among: Sequence[str] = ()
 ) -> Any:
-    """Models keep their colours from chart to chart, because they are always coloured in sorted order, `among` any that a chart leaves out."""
+    """Colours go in sorted order, `among` any models that a chart leaves out, so that each keeps its own."""
     names = distinct(rows, field)
-    own, neutral = (
-        sorted(name for name in names if name not in greys),
-        [name for name in greys if name in names],
-    )
+    own, neutral = (sorted(name for name in names if name not in greys), [name for name in greys if name in names])
     order = sorted({*own, *among} - set(greys))
     colours = [PALETTE[order.index(name) % len(PALETTE)] for name in own] + [GREY] * len(neutral)
     legend = alt.Legend(title=None, orient="top", labelLimit=260, columns=5, symbolOpacity=1)
@@ -86,12 +81,13 @@ def panels(
     layers: Chart, rows: list[Row], field: str = "panel", *, free: Sequence[str] = (), columns: int = 3
 ) -> Chart:
     header = alt.Header(title=None, labelFontSize=13, labelFontWeight="bold", labelLimit=WIDTH + 30)
-    chart = layers.facet(
-        facet=alt.Facet(f"{field}:N", sort=distinct(rows, field), header=header), columns=columns
-    )
+    chart = layers.facet(facet=alt.Facet(f"{field}:N", sort=distinct(rows, field), header=header), columns=columns)
     chart = chart.resolve_scale(**dict.fromkeys(free, "independent"))
     return (
-        chart.configure(font="sans-serif")
+        # The margin allows for a browser's font being wider than the one that was measured.
+        chart.configure(
+            font="Arial, Liberation Sans, sans-serif", padding={"left": 30, "top": 5, "right": 10, "bottom": 5}
+        )
         .configure_axis(
             labelFontSize=11, titleFontSize=12, titleFontWeight="normal", gridColor="#eceef1", labelLimit=200
         )

@@ -13,11 +13,7 @@ def _diagonal(rows: list[Row], top: float | None = None) -> list[Row]:
     """Two points for each panel, which also give its two axes one range."""
     ends = {
         panel: top
-        or max(
-            max(row["predicted"], row["conf_high"] or row["estimate"])
-            for row in rows
-            if row["panel"] == panel
-        )
+        or max(max(row["predicted"], row["conf_high"] or row["estimate"]) for row in rows if row["panel"] == panel)
         for panel in distinct(rows, "panel")
     }
     return [{"panel": panel, "ideal": ideal} for panel, end in ends.items() for ideal in (0, end)]
@@ -25,13 +21,9 @@ def _diagonal(rows: list[Row], top: float | None = None) -> list[Row]:
 
 def _with_diagonal(rows: list[Row], top: float | None, x_title: str, y_title: str) -> tuple[Chart, Chart]:
     chart = base(rows + _diagonal(rows, top))
-    ticks = alt.Axis(tickCount=5, format="~g")
-    ideal = chart.transform_filter("isValid(datum.ideal)").mark_line(
-        color=GREY, strokeDash=[4, 3], strokeWidth=1
-    )
-    ideal = ideal.encode(
-        x=alt.X("ideal:Q", title=x_title, axis=ticks), y=alt.Y("ideal:Q", title=y_title, axis=ticks)
-    )
+    ticks = alt.Axis(tickCount=5, format=".6~g")
+    ideal = chart.transform_filter("isValid(datum.ideal)").mark_line(color=GREY, strokeDash=[4, 3], strokeWidth=1)
+    ideal = ideal.encode(x=alt.X("ideal:Q", title=x_title, axis=ticks), y=alt.Y("ideal:Q", title=y_title, axis=ticks))
     return ideal, chart.transform_filter("isValid(datum.model)").encode(color=colour(rows))
 
 
@@ -50,16 +42,13 @@ def calibration(bins: Any) -> Chart:
 def roc(thresholds: Any) -> Chart:
     """Sensitivity against the false positive rate, from `threshold_metrics`."""
     rows = [
-        {name: row[name] for name in ("panel", "model", "threshold", "sensitivity")}
-        | {"false": 1 - row["specificity"]}
+        {name: row[name] for name in ("panel", "model", "threshold", "sensitivity")} | {"false": 1 - row["specificity"]}
         for row in rows_of(thresholds, "threshold_metrics", "sensitivity", "specificity")
     ]
     ideal, chart = _with_diagonal(rows, 1, "1 - specificity", "Sensitivity")
     return panels(
         ideal
-        + chart.mark_line().encode(
-            x=alt.X(field="false", type="quantitative"), y="sensitivity:Q", order="threshold:Q"
-        ),
+        + chart.mark_line().encode(x=alt.X(field="false", type="quantitative"), y="sensitivity:Q", order="threshold:Q"),
         rows,
     )
 
@@ -80,18 +69,13 @@ def decision_curve(thresholds: Any) -> Chart:
             if row["threshold"] <= last
         }
         rows += [
-            {
-                "panel": panel,
-                "model": model,
-                "threshold": threshold,
-                "benefit": benefit if benefit >= floor else None,
-            }
+            {"panel": panel, "model": model, "threshold": threshold, "benefit": benefit if benefit >= floor else None}
             for (model, threshold), benefit in points.items()
         ]
     data = base(rows)
     line = data.mark_line().encode(
-        x=alt.X("threshold:Q", title="Threshold", axis=alt.Axis(tickCount=5, format="~g")),
-        y=alt.Y("benefit:Q", title="Net benefit", axis=alt.Axis(format="~g")),
+        x=alt.X("threshold:Q", title="Threshold", axis=alt.Axis(tickCount=5, format=".6~g")),
+        y=alt.Y("benefit:Q", title="Net benefit", axis=alt.Axis(format=".6~g")),
         color=colour(rows, greys=[_FLAG_ALL]),
     )
     return panels(data.mark_rule(color="#333").encode(y=alt.datum(0)) + line, rows, free=["x", "y"])

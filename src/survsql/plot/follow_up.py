@@ -37,13 +37,10 @@ def follow_up(summary: Any) -> Chart:
 def incidence(observed: Any) -> Chart:
     """The cumulative incidence of each cause, with its band, from `aalen_johansen`."""
     rows = [
-        row | {"group": row["group"] or "Observed incidence"}
-        for row in rows_of(observed, "aalen_johansen", "estimate")
+        row | {"group": row["group"] or "Observed incidence"} for row in rows_of(observed, "aalen_johansen", "estimate")
     ]
     chart = base(rows).encode(x=alt.X("horizon:Q", title="Time"), color=colour(rows, "cause"))
     band = chart.mark_area(opacity=0.2, interpolate="step-after").encode(y="conf_low:Q", y2="conf_high:Q")
     return panels(
-        band + chart.mark_line(interpolate="step-after").encode(y=alt.Y("estimate:Q", title=None)),
-        rows,
-        "group",
+        band + chart.mark_line(interpolate="step-after").encode(y=alt.Y("estimate:Q", title=None)), rows, "group"
     )

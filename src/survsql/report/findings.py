@@ -10,7 +10,7 @@ from ibis import Table
 from survsql import lazy
 from survsql.engine.templates import to_sql
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.curves import Curves
+from survsql.inputs.curves import Models
 from survsql.inputs.predictions import MARGINAL_MODEL
 
 # Finer at the low end, where the predictions of a rare event are.
@@ -29,7 +29,7 @@ class Findings:
 
 def gather(
     cohort: Cohort,
-    models: Mapping[str, Curves] | Curves,
+    models: Models,
     *,
     cause: Any = None,
     reference: str | None = None,
@@ -51,17 +51,11 @@ def gather(
     if scores["estimate"].null_count == scores.num_rows:
         return findings
 
-    names = (
-        list(models)
-        if isinstance(models, Mapping)
-        else sorted(set(scores["model"].to_pylist()) - {MARGINAL_MODEL})
-    )
+    names = list(models) if isinstance(models, Mapping) else sorted(set(scores["model"].to_pylist()) - {MARGINAL_MODEL})
     reference = reference or (names[0] if len(names) > 1 else MARGINAL_MODEL)
     find("Comparison", lazy.compare(whole, models, cause=cause, reference=reference, conf_level=conf_level))
     find("Calibration", lazy.calibration(whole, models, cause=cause, bins=bins, conf_level=conf_level))
-    find(
-        "Thresholds", lazy.threshold_metrics(whole, models, cause=cause, thresholds=thresholds or _THRESHOLDS)
-    )
+    find("Thresholds", lazy.threshold_metrics(whole, models, cause=cause, thresholds=thresholds or _THRESHOLDS))
     horizons = sorted(set(scores["horizon"].drop_null().to_pylist()))
     grid = {horizons[-1] * k / _GRID_STEPS for k in range(_GRID_STEPS)}
     find("Follow-up", lazy.weight_summary(whole, sorted(grid | set(horizons))))

@@ -48,9 +48,7 @@ def render(findings: Findings, about: Mapping[str, str]) -> str:
         scores=_by_model(scores),
         comparison=_by_model(comparison),
         reference=comparison[0]["reference"] if comparison else None,
-        ratios=list(
-            {(row["horizon"], row["model"]): row for row in _rows_at(tables, "Calibration", shown)}.values()
-        ),
+        ratios=list({(row["horizon"], row["model"]): row for row in _rows_at(tables, "Calibration", shown)}.values()),
         follow_up=_rows_at(tables, "Follow-up", horizons),
         groups=group_columns(tables["Groups"].column_names) if "Groups" in tables else [],
         charts={name: _svg(name, chart) for name, chart in _charts(tables, shown).items()},
@@ -116,10 +114,7 @@ def _notes(tables: Mapping[str, pa.Table]) -> list[dict[str, Any]]:
         groups = group_columns(table.column_names)
         for row in table.to_pylist():
             if row["problem"]:
-                note = (
-                    "Invalid input" if row["problem_code"] in INVALID_INPUT else "Not estimable",
-                    row["problem"],
-                )
+                note = ("Invalid input" if row["problem_code"] in INVALID_INPUT else "Not estimable", row["problem"])
             elif row["warning"] and title != "Thresholds":
                 note = ("Warning", row["warning"])
             else:

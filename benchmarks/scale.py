@@ -1,0 +1,189 @@
+"""Tables larger than memory, many groups, PostgreSQL, the cost of the checks, and the limits."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+import duckdb
+import ibis
+import numpy as np
+import pyarrow as pa
+
+import survsql
+from benchmarks.data import simulate
+from benchmarks.measure import measure, megabytes
+from survsql import Cohort, Curves, lazy
+from survsql.engine.templates import Template, stand_in
+
+HORIZONS = [300, 600, 900, 1200, 1500]
+CURVES = Curves.wide({t: f"p{t}" for t in HORIZONS})
+
+
+def subjects(n):
+    def uniform(k):
+        return f"((hash(i * 4 + {k}) >> 11) + 0.5) / 2 ** 53"
+
+    curve = ", ".join(f"(1 - exp(-risk * {t}))::FLOAT AS p{t}" for t in HORIZONS)
+    return f"""SELECT ceil(least(exit, lost))::INT AS time, (exit <= lost)::INT AS status, risk, {curve},
+               i % 10000 AS g
+        FROM (SELECT i, (0.2 + {uniform(0)}) / 2000 AS risk, -ln({uniform(1)}) / risk AS exit,
+                     {uniform(2)} * 5000 AS lost
+              FROM range({n}) AS t(i))"""
+
+
+def cohort(table, **options):
+    return Cohort(table, time="time", status="status", **options)
+
+
+def seconds(result, *, once=False):
+    def call():
+        estimates = result.to_pyarrow()["estimate"]
+        assert estimates.null_count < len(estimates)
+        return estimates[:1].to_numpy()
+
+    if not once:
+        return measure(call)["seconds"]
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def larger_than_memory(_):
+    jobs = {
+        "Brier, 5 horizons": (100_000_000, lambda table: lazy.brier_score_incidence(cohort(table), CURVES)),
+        "Uno's C": (20_000_000, lambda table: lazy.concordance_index_ipcw(cohort(table), "risk", 1500)),
+    }
+    for title, (most, metric) in jobs.items():
+        taken = []
+        for n in (most // 10, most):
+            with tempfile.TemporaryDirectory() as folder:
+                duckdb.execute(f"SET enable_progress_bar = false; COPY ({subjects(n)}) TO '{folder}/rows.parquet'")
+                backend = ibis.duckdb.connect(memory_limit="1GB", temp_directory=folder)
+                result = metric(backend.read_parquet(f"{folder}/rows.parquet"))
+                taken.append(min(seconds(result, once=True) for _ in range(2)))
+        yield f"{title}, {most:,} Parquet rows in 1 GB: {taken[1]:.1f} s, {taken[1] / taken[0]:.1f} times a tenth's"
+
+
+def many_groups(_):
+    backend = ibis.duckdb.connect()
+    backend.con.execute(f"CREATE TABLE rows AS {subjects(1_000_000)}")
+    table = backend.table("rows")
+    metrics = {
+        "Brier": lambda rows: lazy.brier_score_incidence(rows, CURVES),
+        "Uno's C": lambda rows: lazy.concordance_index_ipcw(rows, "risk", 1500),
+    }
+    for times, rows in {"days": table, "continuous": table.mutate(time=table.time - table.risk * 1000)}.items():
+        for title, metric in metrics.items():
+            one, many = (seconds(metric(cohort(rows, by=by))) for by in ((), "g"))
+            yield f"{title}, 1,000,000 rows, {times}: {many:.2f} s in 10,000 groups, {many / one:.1f} times one group"
+
+
+FETCH_AND_SCORE = """
+import sys, time, numpy, psycopg
+from hazardous.metrics import brier_score_incidence
+def call():
+    start = time.perf_counter()
+    with psycopg.connect(sys.argv[1]) as con:
+        query = "SELECT time, status, p300, p600, p900, p1200, p1500 FROM loans"
+        rows = numpy.array(con.execute(query, binary=True).fetchall())
+    y = {"duration": rows[:, 0], "event": rows[:, 1].astype(int)}
+    brier_score_incidence(y, y, rows[:, 2:], numpy.array([300.0, 600, 900, 1200, 1500]), event_of_interest=1)
+    return time.perf_counter() - start
+print(min(call() for _ in range(3)))
+"""
+
+
+def postgres(peers_python):
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from engines import start_postgres
+
+    with start_postgres() as engine:
+        table = engine.table(duckdb.sql(subjects(1_000_000)).to_arrow_table(), "loans")
+        engine.owner.execute("VACUUM loans")
+        ours = seconds(lazy.brier_score_incidence(cohort(table), CURVES))
+        theirs = json.loads(subprocess.check_output([peers_python, "-c", FETCH_AND_SCORE, engine.url]))
+    yield f"PostgreSQL, Brier of 1,000,000 x 5: {ours:.2f} s, against {theirs:.2f} s to fetch and use hazardous"
+
+
+def cost_of_checks(_):
+    """On Arrow, which has no statistics that would let DuckDB skip a check."""
+    for times in ("days", "continuous"):
+        data = simulate(1_000_000, 20, times, 1)
+        columns = {f"p{j}": column for j, column in enumerate(data.incidence().T)}
+        rows = pa.table({"time": data.time, "status": data.status, **columns})
+        table, con = stand_in(ibis.Schema.from_pyarrow(rows.schema), 0), duckdb.connect()
+        con.register("rows", pa.Table.from_batches(rows.to_batches(122_880)))
+
+        def timed(table=table, con=con, curves=Curves.wide(dict(zip(data.horizons, columns, strict=True)))):  # noqa: B008
+            result = lazy.brier_score_incidence.__wrapped__(cohort(table), curves, cause=1)
+            sql = Template.of(result, cohort(table).dialect).filled(["rows"])
+            return measure(lambda: con.sql(sql).to_arrow_table()["estimate"].to_numpy())["seconds"]
+
+        checked = timed()
+        with (
+            mock.patch("survsql.inputs.subjects.first_fault", lambda *_, **__: ibis.literal(0)),
+            mock.patch("survsql.lazy._report.refusal", lambda *_: ibis.null("string")),
+            mock.patch("survsql.inputs.label_checks._MOST_LABELS_READ", 0),
+        ):
+            unchecked = timed()
+        yield f"Brier of 1,000,000 x 20, {times}: the checks add {checked / unchecked - 1:.0%} to {unchecked:.3f} s"
+
+
+def memory_over_many_calls(_):
+    rng, sizes = np.random.default_rng(0), []
+    for call in range(5000):
+        n, width = rng.integers(20, 2000), rng.integers(1, 40)
+        surv = survsql.Surv(rng.random(n), np.arange(n) % 2 if call % 2 else np.arange(n) % 2 > 0)
+        survsql.brier_score_incidence(surv, rng.random((n, width)), np.sort(rng.random(width)) / 2, cause=1)
+        if call % 1000 == 999:
+            sizes.append(f"{megabytes('VmRSS'):.0f}")
+    yield f"Resident MB after each 1,000 of 5,000 facade calls of varying shape: {', '.join(sizes)}"
+
+
+def limits(_):
+    n, con = 1_000_000, duckdb.connect()
+    survsql.install(con)
+    con.execute(f"CREATE TABLE rows AS {subjects(n)}")
+    surv, p = survsql.Surv(np.arange(n), np.arange(n) % 2), np.zeros(n)
+    calls = [
+        lambda: survsql.weight_summary(surv, range(10_001)),
+        lambda: survsql.calibration(surv, p, [1], bins=1001),
+        lambda: survsql.threshold_metrics(surv, p, [1], thresholds=np.linspace(0, 1, 1001)),
+        lambda: survsql.aalen_johansen(surv, [1], causes=range(1, 102)),
+        lambda: survsql.Outcome.from_formula(" " * 2001),
+    ]
+    for macro in (
+        "weight_summary('rows', time, status, range(10001))",
+        "calibration('rows', time, status, p300, 300, bins := 1001)",
+        "threshold_metrics('rows', time, status, p300, 300, thresholds := list_resize([0.5], 1001, 0.5))",
+        "aalen_johansen('rows', time, status, [300], causes := range(1, 102))",
+        "aalen_johansen('rows', time, time, [300])",
+    ):
+        calls.append(lambda macro=macro: con.sql(f"SELECT error(problem) FROM {macro}").fetchall())
+    taken = []
+    for call in calls:
+        start = time.perf_counter()
+        with suppress(ValueError, duckdb.InvalidInputException):
+            call()
+            raise AssertionError("A limit was not refused.")
+        taken.append(f"{time.perf_counter() - start:.2f}")
+    yield f"Seconds to refuse a limit, 1,000,000 rows: {', '.join(taken[:5])} in NumPy; {', '.join(taken[5:])} in SQL"
+
+
+PARTS = (larger_than_memory, many_groups, postgres, cost_of_checks, memory_over_many_calls, limits)
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", metavar="PYTHON", help="the peers' interpreter")
+    parser.add_argument("--only", nargs="*", choices=[part.__name__ for part in PARTS])
+    given = parser.parse_args()
+    for part in PARTS:
+        if not given.only or part.__name__ in given.only:
+            for line in part(given.peers):
+                print(f"- {line}", flush=True)
