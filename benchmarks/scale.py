@@ -103,7 +103,7 @@ def postgres(peers_python):
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from engines import start_postgres
 
-    with start_postgres() as engine:
+    with start_postgres(jit="on") as engine:
         table = engine.table(duckdb.sql(subjects(1_000_000)).to_arrow_table(), "loans")
         engine.owner.execute("VACUUM loans")
         ours = seconds(lazy.brier_score_incidence(cohort(table), CURVES))

@@ -89,7 +89,7 @@ def start_duckdb():
 
 
 @contextmanager
-def start_postgres():
+def start_postgres(jit="off"):
     import psycopg
 
     programs = Path(shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"))).parent
@@ -119,7 +119,7 @@ def start_postgres():
             "--no-locale",
             "-N",
         )
-        settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off -c jit={jit}"
         run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", settings, "start")
         try:
             address = f"{password}@127.0.0.1:{port}/postgres"

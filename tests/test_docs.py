@@ -33,7 +33,10 @@ def run_block(language, note, code, names, con):
         return printed.getvalue()
     if language == "sql":
         for statement in duckdb.extract_statements(code):
-            result = con.execute(statement).to_arrow_table()
+            result = con.sql(statement.query)
+            if result is None:
+                continue
+            result = result.to_arrow_table()
             assert "problem" not in result.column_names or result["problem"].null_count == len(result) > 0, code
         return ""
     if language == "toml":

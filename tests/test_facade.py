@@ -80,13 +80,15 @@ def test_train_of_the_same_kind(frame):
         (ss.Surv(TIME, pd.Categorical(LABELS, ["open", "paid", "bad"])), 2),
         (ss.Surv(TIME, pl.Series(LABELS, dtype=pl.Enum(["open", "paid", "bad"]))), "bad"),
         (ss.Surv(TIME, LABELS, censored="open"), "bad"),
+        (ss.Surv(TIME, STATUS + 1, censored=1, causes=[2, 3]), 2),
+        (ss.Surv(TIME, STATUS.astype(str), censored=0), 1.0),
         (ss.Surv(list(TIME), list(STATUS)), 1),
         (ss.Surv(TIME.astype(">f8"), STATUS[::-1].copy()[::-1]), 1),
         ("Surv(time, factor(label, c('open', 'bad', 'paid'))) ~ 1", 1),
         ("Surv(time, factor(status, [0, 2, 1], ['no', 'x', 'y']))", "y"),
         (ss.Outcome.surv("time", "label", censored="open"), "bad"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_every_kind_of_response(surv, cause):
     assert brier(surv, cause=cause, data=TABLE) == EXPECTED
@@ -95,6 +97,14 @@ def test_every_kind_of_response(surv, cause):
 @pytest.mark.parametrize("status", ["status == 1", "label == 'bad'", "status in (1, 7)", "label %in% c('bad')"])
 def test_comparisons_in_a_formula(status):
     assert brier(f"Surv(time, {status})", data=TABLE) == close(brier(ss.Surv(TIME, STATUS == 1)))
+
+
+def test_two_relations_keep_their_own_types():
+    con = duckdb.connect()
+    rows = con.from_arrow(TABLE).project("(time / 10)::FLOAT AS time, status, p")
+    train = con.from_arrow(TABLE).project("time * 9e0 AS time, status")
+    found = ss.brier_score_incidence("Surv(time, status)", ["p"], [0.3], cause=1, data=rows, train=train)
+    assert found == close(ss.brier_score_incidence(SURV, P, [3], cause=1, train=ss.Surv(TIME * 9, STATUS)))
 
 
 def test_the_first_event_wins_and_ties_go_to_the_first_listed():
@@ -152,6 +162,9 @@ UNORDERED = duckdb.from_arrow(TABLE).aggregate("time, status, count(*)")
         (lambda: brier("Surv(time, status)"), "data="),
         (lambda: brier(p=np.ma.masked_less(P, 0.15)), "missing in 1 row"),
         (lambda: brier(p=["x"] * 6), "column"),
+        (lambda: brier(train=TABLE), "train must be one too"),
+        (lambda: ss.ipcw_rmst_rmse(*[TIME, STATUS > 0] * 2, P, 3, train=TABLE), "Leave out train"),
+        (lambda: brier(ss.Surv(TIME, pd.Categorical(STATUS, [0, 2, 1]))), "could be the label 1"),
         (lambda: ss.load_dataset("lung"), "mgus2"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -88,7 +88,7 @@ def test_beyond_follow_up_is_not_estimable(run, name):
 @every(["brier_score_incidence", "concordance_index_ipcw", "accuracy_in_time"])
 def test_case_and_spaces_make_no_further_cause(run, name):
     job = tied_job(name, 2, [40])
-    spellings = {0: ["open", " Open"], 1: ["bad", "BAD ", "Bad"], 2: ["paid", "PAID"]}
+    spellings = {0: ["open", " Open\t", "open\xa0"], 1: ["bad", "BAD ", "Bad"], 2: ["paid", "PAID"]}
     words = [spellings[code][k % len(spellings[code])] for k, code in enumerate(job.rows["status"].to_pylist())]
     text = job.on(status=words).given(censored="OPEN", **({"cause": "bad"} if "cause" in job.options else {}))
     if name == "accuracy_in_time":

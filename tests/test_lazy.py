@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from engines import DuckDB
 from harness import assert_refused, build, close, estimates
 from ibis import _
 from oracle import assert_is_brute_force
@@ -104,6 +105,19 @@ def test_streamed_sums_equal_windowed_ones_on_many_rows(settings):
     assert whole == close(grouped)
 
 
+def test_rows_that_differ_from_read_to_read_are_refused(macros):
+    view = "CREATE VIEW sampled AS SELECT i / 7 AS time, i % 2 AS status, 0.5 AS a0 "
+    view += "FROM range(9000) t(i) WHERE random() < 0.5"
+    backend = ibis.duckdb.connect()
+    for con in (backend.con, macros):
+        con.execute(view)
+    assert_refused(brier(backend.table("sampled")).to_pyarrow().to_pylist(), "Store it first")
+    found = macros.sql("FROM brier_score_incidence('sampled', time, status, a0, 4)")
+    assert_refused(found.to_arrow_table().to_pylist(), "Store it first")
+    # An ibis expression is a step of the query, which is read once.
+    assert value(brier(backend.table("sampled").filter(_.time > 0))) == close(0.25)
+
+
 def test_a_query_built_for_another_engine_is_refused():
     result = brier(ROWS, dialect="postgres")
     assert_refused(result.to_pyarrow().to_pylist(), "built for postgres")
@@ -128,6 +142,8 @@ def test_to_sql_needs_only_a_schema(dialect):
         (lambda: brier(ROWS, ["a0"]), "Expected Curves"),
         (lambda: brier(pd.DataFrame({"time": [1], "status": [1], "a0": ["x"]})), "must be numeric"),
         (lambda: lazy.brier_score(Cohort(ROWS, time="time", status="status"), CURVES), "survival=True"),
+        (lambda: brier(DuckDB().table(ROWS, "x"), train=DuckDB().table(ROWS, "x")), "different DuckDB connections"),
+        (lambda: brier(ROWS, status=_.status.isin(ibis.memtable({"k": [1]}).k)), "subquery"),
         (lambda: lazy.censoring_curve(ROWS), "Expected a Cohort"),
     ],
 )

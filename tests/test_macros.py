@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from harness import close
+from harness import assert_refused, close
 
 import survsql
 from survsql.catalogue import METRICS
@@ -72,6 +72,17 @@ def test_a_parquet_file_and_nested_lists(con, tmp_path):
     con.table("loans").to_parquet(str(path := tmp_path / "loans.parquet"))
     found = con.sql(f"SELECT estimate FROM accuracy_in_time('{path}', months, status, [[p], [1 - p]], [4.5])")
     assert found.fetchall() == [(close(2 / 5),)]
+
+
+def test_a_column_of_nulls_is_not_an_option_left_out(con):
+    query = "WITH blank AS (SELECT *, NULL AS w FROM loans) "
+    query += "FROM ipa('blank', months, status, p, 4, cause := 1, weight := w)"
+    assert_refused(con.sql(query).to_arrow_table().to_pylist(), "missing in 6 rows")
+
+
+def test_causes_in_a_map_are_refused(con):
+    with pytest.raises(duckdb.Error, match="not a MAP"):
+        con.sql("FROM accuracy_in_time('loans', months, status, MAP {'1': [p], '2': [p]}, [4])").fetchall()
 
 
 def test_the_scalar_macros(con):

@@ -37,6 +37,8 @@ class Metric:
     better: Literal["lower", "higher"] | None = None
     # The range of `estimate`, for the metrics that have the shared result columns.
     bounds: tuple[float, float] | None = None
+    # Its column holds predicted times, not risks or incidences.
+    takes_times: bool = False
 
     @property
     def function(self) -> Callable[..., Any]:
@@ -49,9 +51,21 @@ class Metric:
         return self.takes not in ("nothing", "horizons", "optional_horizons")
 
     @property
+    def takes_incidence(self) -> bool:
+        """Whether its predictions may be incidences, and so may be marked as survival instead."""
+        return self.takes in ("incidence", "marker", "models", "value_at_tau") and not self.takes_times
+
+    @property
+    def kind(self) -> Literal["probability", "score", "mean_time"]:
+        """Which checks its predictions get."""
+        if self.takes in ("incidence", "survival", "causes", "models"):
+            return "probability"
+        return "mean_time" if self.takes_times and self.takes == "value_at_tau" else "score"
+
+    @property
     def has_shared_columns(self) -> bool:
         """Whether its results stack with those of the other metrics that give one number per horizon."""
-        return self.name == "score" or (self.bounds is not None and self.name != "ipcw_rmst_rmse")
+        return self.name == "score" or (self.bounds is not None and self.kind != "mean_time")
 
     def apply(self, cohort: Any, predictions: Any, horizons: Any, **options: Any) -> Any:
         """Call `function`. Predictions are curves that hold their own horizons, but tau is repeated for some."""
@@ -84,7 +98,9 @@ METRICS = {
         Metric("concordance_index", "Harrell's C", "score", _LEVEL, "higher", _UNIT),
         Metric("concordance_index_ipcw", "Uno's C", "score", _LEVEL, "higher", _UNIT),
         Metric("concordance_index_incidence", "Wolbers' C", "value_at_tau", _CAUSE | _LEVEL, "higher", _UNIT),
-        Metric("uno_c_from_predicted_rmst", "Uno's C of predicted RMST", "score", _LEVEL, "higher", _UNIT),
+        Metric(
+            "uno_c_from_predicted_rmst", "Uno's C of predicted RMST", "score", _LEVEL, "higher", _UNIT, takes_times=True
+        ),
         Metric(
             "ipcw_rmst_rmse",
             "RMST error",
@@ -92,6 +108,7 @@ METRICS = {
             {"support_threshold": 1e-6} | _LEVEL,
             "lower",
             (0.0, math.inf),
+            takes_times=True,
         ),
         Metric(
             "compare_concordance",

@@ -20,6 +20,7 @@ INVALID_INPUT = frozenset(
         "too_many_causes",
         "unknown_label",
         "unmatched_id",
+        "unstable_rows",
         "wrong_engine",
         "wrong_length",
     }

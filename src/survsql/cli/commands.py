@@ -21,7 +21,7 @@ from survsql.cli.sources import CSV_HINT, Sources, matching_files, opened
 from survsql.engine.templates import to_sql
 from survsql.errors import INVALID_INPUT, InputError, NotNumericError
 from survsql.inputs.cohort import Cohort
-from survsql.lazy._report import FALLING
+from survsql.lazy._report import FALLING, NOTES
 
 Arguments = Mapping[str, Any]
 
@@ -127,7 +127,7 @@ def _finish(results: Iterable[pa.Table]) -> None:
     """Say each problem once, and fail if any input was refused."""
     notes: dict[str, bool] = {}
     for result in results:
-        for row in result.group_by(["problem_code", "problem", "warning"], use_threads=False).aggregate([]).to_pylist():
+        for row in result.group_by(NOTES, use_threads=False).aggregate([]).to_pylist():
             is_invalid = row["problem_code"] in INVALID_INPUT
             if row["problem"]:
                 notes[f"{'Error' if is_invalid else 'Not estimable'}: {row['problem']}"] = is_invalid

@@ -55,10 +55,12 @@ class Job:
             if horizons is None and metric.takes == "horizons":
                 horizons = self._horizons_of_curves(metric)
             return compiled(metric.apply)(self.cohort, None, horizons, **options)
-        if metric.takes in ("incidence", "survival", "causes", "models") or not self._column(metric):
-            if metric.takes in ("score", "scores") or "rmst" in metric.name:
-                raise InputError(f"{metric.name} needs {'--rmst' if 'rmst' in metric.name else '--risk'}.")
-            return compiled(metric.apply)(self.cohort, self.curves(), given["tau"], **options)
+        if metric.kind == "probability" or not self._column(metric):
+            if metric.takes in ("score", "scores") or metric.takes_times:
+                raise InputError(f"{metric.name} needs {'--rmst' if metric.takes_times else '--risk'}.")
+            return compiled(metric.apply)(
+                self.cohort, at_times(self.curves(), horizons, "--horizon"), given["tau"], **options
+            )
 
         times = horizons if metric.takes == "marker" else None if given["tau"] is None else [given["tau"]]
         if times is None and metric.takes not in ("score", "scores"):
@@ -86,7 +88,7 @@ class Job:
         return named[DEFAULT_MODEL] if list(named) == [DEFAULT_MODEL] else named
 
     def _column(self, metric: Metric) -> Any:
-        return self._given["rmst" if "rmst" in metric.name else "risk"]
+        return self._given["rmst" if metric.takes_times else "risk"]
 
     def _horizons_of_curves(self, metric: Metric) -> Any:
         curves = self.curves() if self._given["incidence"] or self._given["survival"] else None

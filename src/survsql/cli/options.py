@@ -136,7 +136,10 @@ metric_options = _together(
     click.option("--rmst", metavar="[MODEL:]COLUMN", multiple=True, help="A predicted restricted mean time."),
     click.option("--tau", type=float, help="The horizon of a concordance, or of --rmst."),
     click.option(
-        "--horizon", type=float, multiple=True, help="For the AUC of --risk, and the metrics without predictions."
+        "--horizon",
+        type=float,
+        multiple=True,
+        help="For the AUC of --risk, the metrics without predictions, or to pick from --incidence.",
     ),
     click.option("--no-intervals", is_flag=True, help="Leave out the intervals, which take most of the time."),
     click.option("--weighted", is_flag=True, default=None, help="Weight the accuracy for censoring."),

@@ -129,4 +129,6 @@ def _connect(url: str) -> Any:
         ) from error
     if backend.name == "postgres":
         backend.con.read_only = True
+        # Compiling these long queries to machine code takes seconds, and saves less.
+        backend.con.execute("SET jit = off")
     return backend

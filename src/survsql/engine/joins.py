@@ -40,10 +40,10 @@ def join(
     if not dialect.needs_forced_hash_joins:
         return left.join(right, matches, how=how).select(*kept, *added)
 
-    # A full join can't be a nested loop, and the planner can't see through COALESCE to reduce it.
-    both = left.outer_join(right, matches)
+    # A full join can't be a nested loop. The LIMIT keeps later filters from reducing it to a join that can.
+    both = left.outer_join(right, matches).select(*kept, *added, "in_left", "in_right").limit(2**62)
     sides = ["in_left", "in_right"] if how == "inner" else ["in_left"]
-    return both.filter([both[side].coalesce(False) for side in sides]).select(*kept, *added)
+    return both.filter([both[side] for side in sides]).select(*kept, *added)
 
 
 def as_lookup(table: Table, dialect: Dialect) -> Table:

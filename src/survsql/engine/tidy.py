@@ -4,6 +4,7 @@ ibis carries every column through every step and wraps each rename in a subquery
 planning time on that, and people can't read it.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from sqlglot import exp
 
 from survsql.engine.dialects import Dialect
 
+_DOUBLE = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 _ROW_SOURCES = (exp.Table, exp.Subquery)
 _SET_RETURNING = (exp.Explode, exp.Unnest)
 # ibis parses the result again, and deeper nesting would overflow Python's stack.
@@ -83,6 +85,7 @@ def _keep_only(query: Any, wanted: set[str], read: dict[str, set[str]]) -> None:
     if isinstance(query, exp.Union):
         # The sides must keep the same columns, so what one can't drop stays in all.
         sides = _sides(query)
+        assert not query.args.get("distinct")
         wanted = wanted.union(*(_indispensable(side) for side in sides)) or {sides[0].named_selects[0]}
         for side in sides:
             _keep_only(side, wanted, read)
@@ -197,7 +200,7 @@ def _drop_qualifiers(select: exp.Select) -> None:
 
 def _spell_doubles(tree: exp.Expression) -> None:
     for cast in list(tree.find_all(exp.Cast)):
-        if cast.this.is_string and cast.to.is_type("double") and cast.this.name[-1:].isdigit():
+        if cast.this.is_string and cast.to.is_type("double") and _DOUBLE.fullmatch(cast.this.name):
             digits = cast.this.name.removesuffix(".0")
             number = exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
             cast.replace(exp.Paren(this=number) if digits.startswith("-") else number)

@@ -20,7 +20,7 @@ from survsql.facade.sample import Sample
 from survsql.facade.surv import Surv
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.labels import label_key
-from survsql.lazy._report import FALLING
+from survsql.lazy._report import FALLING, NOTES
 
 
 class Options(TypedDict, total=False):
@@ -60,6 +60,8 @@ class Call:
             for role, keys in (("by", by), ("censoring_by", options.get("censoring_by")))
         }
         if (given := options.get("train")) is not None:
+            if isinstance(response, Surv) and not isinstance(given, Surv):
+                raise InputError("The response is a Surv, so train must be one too. For a table, use a formula.")
             self._train = Sample(given, None) if isinstance(given, Surv) else Sample(response, given, "train")
         self._train_side = None if self._train is None else self._training(self._train, weight)
         self.id: str | None = None
@@ -144,7 +146,7 @@ class Call:
         return self._train_side
 
     def _raise_or_warn(self, result: pa.Table, all_warnings: bool) -> None:
-        notes = dict.fromkeys(zip(*(_distinct_rows(result)[name].to_pylist() for name in _NOTES), strict=True))
+        notes = dict.fromkeys(zip(*(_distinct_rows(result)[name].to_pylist() for name in NOTES), strict=True))
         for code, problem, _ in notes:
             if code in INVALID_INPUT:
                 raise InputError(problem, code)
@@ -161,11 +163,10 @@ class Call:
 
 
 _APPLY = {name: metric.apply for name, metric in METRICS.items()}
-_NOTES = ("problem_code", "problem", "warning")
 
 
 def _distinct_rows(result: pa.Table) -> pa.Table:
-    return result if result.num_rows < 1000 else result.group_by(_NOTES, use_threads=False).aggregate([])
+    return result if result.num_rows < 1000 else result.group_by(NOTES, use_threads=False).aggregate([])
 
 
 def warn(message: str, category: type[Warning] = SurvsqlWarning) -> None:

@@ -21,7 +21,7 @@ from survsql.facade.query import Query
 from survsql.facade.sample import Sample
 from survsql.lazy._compiled import compiled
 
-_SCORED, _TRAIN, _IS_TRAIN = "survsql_scored_rows", "survsql_train_rows", "survsql_is_train"
+_SCORED, _TRAIN = "survsql_scored_rows", "survsql_train_rows"
 
 
 def stays_lazy(sample: Sample, train: Sample | None) -> bool:
@@ -48,24 +48,16 @@ def execute(query: Query, sample: Sample, train: Sample | None, horizons: tuple[
 
 
 def _on_relation(query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None) -> pa.Table:
-    relation = sources.only(sample.source, sample.names)
+    view, sides = f"{_SCORED}_{uuid.uuid4().hex}", [side for side in (sample, train) if side is not None]
+    relation, tables = sources.only(sample.source, sample.names), [view]
     if train is not None:
-        # A relation can lend its name to only one table of a query, so the two travel as one.
-        names = list(dict.fromkeys(sample.names + train.names))
-
-        def padded(side: Sample) -> Any:
-            columns = [name if name in side.names else None for name in names]
-            selected = [
-                f"{sources.quoted(x) if x else 'NULL'} AS {sources.quoted(n)}"
-                for x, n in zip(columns, names, strict=True)
-            ]
-            return side.source.project(", ".join([*selected, f"{side is train} AS {_IS_TRAIN}"]))
-
-        relation = padded(sample).union(padded(train))
-    schema = relation.limit(0).to_arrow_table().schema
-    view = f"{_SCORED}_{uuid.uuid4().hex}"
-    sides = [view] if train is None else [f"(FROM {view} WHERE {x}{_IS_TRAIN})" for x in ("NOT ", "")]
-    sql = _sql(query, [schema] * len(sides), sides, horizons)
+        # A relation can lend its name to only one table of a query. So the two travel as one, each in its own column.
+        scored, fitted = (f"struct_pack({', '.join(map(sources.quoted, side.names))})" for side in sides)
+        relation = sample.source.project(f"{scored} AS scored, NULL AS train").union(
+            train.source.project(f"NULL AS scored, {fitted} AS train")
+        )
+        tables = [f"(SELECT unnest({side}) FROM {view} WHERE {side} IS NOT NULL)" for side in ("scored", "train")]
+    sql = _sql(query, [side.schema() for side in sides], tables, horizons)
     try:
         return relation.query(view, sql).to_arrow_table()
     finally:
@@ -77,14 +69,14 @@ def _on_relation(query: Query, sample: Sample, train: Sample | None, horizons: t
 def _sql(query: Query, schemas: Sequence[pa.Schema], tables: Sequence[str], horizons: tuple[float, ...] | None) -> str:
     fields = tuple(tuple((field.name, field.type) for field in schema) for schema in schemas)
     if not query.curves or horizons is None or math.inf in horizons or list(horizons) != sorted(horizons):
-        return _template(query, fields, horizons, False).filled(tables)
+        return _template(query, fields, horizons, repr(query)).filled(tables)
     spelled = [f"{horizon:.17e}" for horizon in horizons]
-    template = _template(query, fields, tuple(map(Placeholder, range(1, len(horizons) + 1))), True)
+    template = _template(query, fields, tuple(map(Placeholder, range(1, len(horizons) + 1))), f"{query} with holes")
     return template.filled(tables, lambda hole: f"[{', '.join(spelled)}]" if hole == "all" else spelled[int(hole) - 1])
 
 
 @lru_cache(maxsize=128)
-def _template(query: Query, fields: tuple[Any, ...], horizons: Any, has_holes: bool) -> Template:
-    """`has_holes` is here for the cache, to which a placeholder equals the number that it holds."""
+def _template(query: Query, fields: tuple[Any, ...], horizons: Any, spelling: str) -> Template:
+    """`spelling` is here for the cache, to which 1, 1.0, True and the first placeholder are all equal."""
     table, *train = (stand_in(ibis.Schema.from_pyarrow(pa.schema(x)), k) for k, x in enumerate(fields))
     return Template.of(query.build(table, train[0] if train else None, horizons), DUCKDB)

@@ -28,6 +28,8 @@ class Outcome:
     censored: Any = None
     causes: tuple[Any, ...] | None = None
     takes_first: bool = False
+    # The causes are a categorical's levels.
+    has_levels: bool = False
 
     @classmethod
     def surv(cls, time: str, event: str, *, censored: Any = None, causes: Sequence[Any] | None = None) -> "Outcome":
@@ -71,7 +73,7 @@ class Outcome:
         censored = levels[0] if self.censored is None else self.censored
         causes = {label_key(level): level for level in reversed(levels) if label_key(level) != label_key(censored)}
         in_order = tuple(level for level in dict.fromkeys(levels) if level in causes.values())
-        return replace(self, censored=censored, causes=in_order)
+        return replace(self, censored=censored, causes=in_order, has_levels=True)
 
     @property
     def column_names(self) -> list[str]:
@@ -84,9 +86,18 @@ class Outcome:
         return None if self.takes_first or status.form != "column" else status.column
 
     def label_of(self, cause: Any) -> Any:
-        """A cause is a label, or the code 1..K of one of the response's labelled causes."""
-        is_code = isinstance(cause, Integral) and self.causes is not None and 1 <= int(cause) <= len(self.causes)
-        return self.causes[int(cause) - 1] if is_code and self.causes else cause
+        """A cause is a label, or the code 1..K of a level or of a cause that is named by text."""
+        if not isinstance(cause, Integral) or not self.causes or not 1 <= int(cause) <= len(self.causes):
+            return cause
+        by_code, labels = self.causes[int(cause) - 1], FixedLabels(self.causes)
+        if labels.are_numbers and not self.has_levels:
+            return cause
+        if label_key(cause) in labels.keys and label_key(cause) != label_key(by_code):
+            raise InputError(
+                f"cause={cause} could be the label {cause}, or the code of {label_text(by_code)}. "
+                "Give the label as text."
+            )
+        return by_code
 
     def time(self, table: Table) -> Value:
         for name, _ in self.endpoints:

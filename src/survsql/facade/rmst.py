@@ -93,6 +93,8 @@ def _check_tau(tau: float) -> None:
 def _call(
     train: tuple[Any, Any], test: tuple[Any, Any], predicted: Any, data: Any, options: Options
 ) -> tuple[Call, dict[Any, Curve]]:
+    if options.get("train") is not None and not isinstance(train[0], str):
+        raise InputError("train_time and train_event are the training rows. Leave out train=, or name its columns.")
     fitted_on = options.pop("train", data)
     if isinstance(test[0], str):
         response: Any = Outcome.surv(*test)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ibis import Table
 from ibis.common.deferred import Deferred
 from ibis.common.exceptions import IbisError
+from ibis.expr import operations as ops
 from ibis.expr.types import Value
 
 from survsql.engine.values import double, indicator
@@ -94,6 +95,8 @@ def resolve(table: Table, column: Column, role: str, place: str = "the table") -
         raise InputError(f"{role}: {describe(column)} can't be read from {place}. {error}") from error
     if not value.op().relations <= {table.op()}:
         raise InputError(f"{role} belongs to another table than {place}. Use a name, or `ibis._.column`.")
+    if value.op().find(ops.Subquery, filter=ops.Value):
+        raise InputError(f"{role} has a subquery. Add it to {place} as a column first.")
     return value
 
 

@@ -24,7 +24,7 @@ class Fault(Enum):
     )
     PREDICTION_GAP = (
         "missing_prediction",
-        "Predictions ({prediction}) lack a horizon, model or cause for {rows} of outcomes. "
+        "Predictions ({prediction}) lack a horizon, model or cause that other rows have, for {rows} of outcomes. "
         "Add them, or leave those subjects out with drop_missing.",
     )
     INVALID_TIME = "invalid_time", "{time} is negative or infinite in {rows}. Correct or remove them."

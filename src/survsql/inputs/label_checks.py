@@ -1,9 +1,13 @@
 """Checks on the set of statuses in the whole table, `train` included."""
 
-from ibis import Table
+from collections.abc import Callable
 
-from survsql.engine.steps import branch, stack, step
-from survsql.engine.values import Flag, all_of, any_of, choose, negate
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.steps import aggregate, branch, stack, step
+from survsql.engine.values import ZERO, Flag, all_of, any_of, choose, double, negate
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Status
 from survsql.inputs.problems import Check
@@ -12,24 +16,33 @@ from survsql.inputs.target import Target, is_censored, status_faults
 _MOST_LABELS_READ = 1000
 
 
-def statuses_found(cohort: Cohort) -> Table:
-    """The distinct statuses, with `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
+def _marked_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]) -> Table:
+    """One read of the rows, with a `mark` whose sum tells one set of them from another."""
 
-    def of(*sources: Outcomes) -> Table:
-        return stack([source.table.select(**source.status.columns()) for source in sources])
+    def marked(source: Outcomes) -> Table:
+        ticks = ibis.ifelse(source.time.between(0, double(1e12)), source.time * 1000, ZERO).cast("int64")
+        return source.table.select(**columns(source), mark=ticks % 1_000_003 + 1)
 
     train = cohort.train
-    rows = of(cohort.scored)
-    if train is not None:
-        rows = branch(cohort.has_train, lambda: of(cohort.scored, train), lambda: of(cohort.scored))
-    found = step("distinct_statuses", rows.distinct().limit(_MOST_LABELS_READ))
+    if train is None:
+        return marked(cohort.scored)
+    return branch(
+        cohort.has_train, lambda: stack([marked(cohort.scored), marked(train)]), lambda: marked(cohort.scored)
+    )
+
+
+def statuses_found(cohort: Cohort) -> Table:
+    """The distinct statuses, with `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
+    rows = _marked_rows(cohort, lambda source: source.status.columns())
+    found = aggregate(rows, list(cohort.scored.status.columns()), mark=rows.mark.sum())
+    found = step("distinct_statuses", found.limit(_MOST_LABELS_READ))
     status = Status.in_table(found)
     censored = is_censored(cohort, status)
     is_cause = negate(any_of(censored, *status_faults(cohort, status).values()))
     return step("statuses", found.mutate(label=status.shown, is_censored=censored, is_cause=is_cause))
 
 
-def summarise(found: Table, target: Target) -> Table:
+def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
     """One row, whatever the table holds."""
     status, key = Status.in_table(found), found.label.lower()
     summary = found.aggregate(
@@ -42,8 +55,10 @@ def summarise(found: Table, target: Target) -> Table:
         n_one_or_two=found.count(where=found.label.isin(["1", "2"])),
         n_zero=found.count(where=status.equals(0)),
         only_cause=found.label.min(where=found.is_cause),
+        mark=found.mark.sum(),
     )
-    return step("status_summary", summary)
+    again = _marked_rows(cohort, lambda _: {})
+    return step("status_summary", summary.cross_join(again.aggregate(second_mark=again.mark.sum())))
 
 
 def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[Check], list[Check]]:
@@ -70,6 +85,11 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             summary.n_labels > MOST_CAUSES + 1,
             "too_many_causes",
             f"{{status}} has over {MOST_CAUSES} causes. Is it the right column?",
+        ),
+        Check(
+            summary.mark != summary.second_mark,
+            "unstable_rows",
+            "The table gives other rows each time it is read, as a random sample does. Store it first.",
         ),
         Check(
             all_of(negate(censored.given), undeclared, summary.n_labels == 2, summary.n_one_or_two == 2),

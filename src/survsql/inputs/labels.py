@@ -14,6 +14,7 @@ from survsql.engine.values import (
     Flag,
     Number,
     Text,
+    any_of,
     double,
     first_match,
     indicator,
@@ -24,6 +25,12 @@ from survsql.engine.values import (
 from survsql.errors import InputError
 
 MOST_CAUSES = 100
+_NO_BREAK_SPACE = "\xa0"
+
+
+def trimmed(label: Any) -> Any:
+    """Text, or a column of it, without the spaces around it. Spreadsheets leave no-break ones."""
+    return label.replace(_NO_BREAK_SPACE, " ").strip()
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Status:
         if dtype.is_numeric() or dtype.is_null():
             return cls(double(column), None)
         if dtype.is_string() or dtype.is_unknown():
-            return cls(None, column.cast("string").strip().nullif(""))
+            return cls(None, trimmed(column.cast("string")).nullif(""))
         raise InputError(f"status must be boolean, numeric or text, but {name} is {dtype}.")
 
     def columns(self) -> dict[str, Value]:
@@ -99,7 +106,7 @@ class Labels(ABC):
 
 def label_key(label: Any) -> float | str:
     """Labels are the same if they are the same number, or differ only in case and surrounding spaces."""
-    word = str(label).strip().lower()
+    word: str = trimmed(str(label)).lower()
     try:
         number = float({"true": "1", "false": "0"}.get(word, word))
     except ValueError:
@@ -110,7 +117,7 @@ def label_key(label: Any) -> float | str:
 def label_text(label: Any) -> str:
     key = label_key(label)
     if isinstance(label, str) or isinstance(key, str):
-        return str(label).strip()
+        return str(trimmed(str(label)))
     return str(int(key)) if key.is_integer() else str(key)
 
 
@@ -134,7 +141,8 @@ class FixedLabels(Labels):
 
     def _matches(self, status: Status) -> list[Flag]:
         if status.word is not None:
-            return [status.word.lower() == str(label).strip().lower() for label in self.labels]
+            spellings = ({trimmed(str(label)).lower(), label_text(label).lower()} for label in self.labels)
+            return [any_of(*(status.word.lower() == word for word in sorted(each))) for each in spellings]
         return [isinstance(key, float) and status.number == double(key) for key in self.keys]
 
     def position(self, status: Status) -> Value:

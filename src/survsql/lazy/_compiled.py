@@ -13,6 +13,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.templates import Template, stand_in
+from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, Outcomes, checked_cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.labels import FixedLabels, Status
@@ -45,12 +46,21 @@ def _template(call: _Call, dialect: Dialect) -> Template:
 class _StandIns:
     def __init__(self) -> None:
         self.of_table: dict[ops.Relation, Table] = {}
+        self._connections: set[int] = set()
+
+    def _check_one_database(self, table: Table) -> None:
+        """ibis takes any two in-memory DuckDB databases for the same one."""
+        stored = table.op().find(ops.DatabaseTable)
+        self._connections |= {id(each.source) for each in stored if each.source.name == "duckdb"}
+        if len(self._connections) > 1:
+            raise InputError("The tables belong to different DuckDB connections. Open them on one.")
 
     def detach(self, given: Any) -> tuple[Any, Hashable]:
         """`given` with a stand-in for each table, and a key that is equal only for the same query."""
         if given is None or isinstance(given, str | int | float | Dialect | np.generic):
             return given, f"{type(given)} {given!r}"
         if isinstance(given, Table):
+            self._check_one_database(given)
             own = self.of_table.get(given.op())
             if own is None:
                 own = self.of_table[given.op()] = stand_in(given.schema(), len(self.of_table))

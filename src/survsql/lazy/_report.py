@@ -104,7 +104,7 @@ def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], c
     if "n_events" in counts and "own_n_events" not in values.columns:
         rows = join(rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys)
 
-    whole_table = summarise(study.statuses, study.target)
+    whole_table = summarise(study.statuses, study.cohort, study.target)
     summaries = [study.slots and study.slots.summary, study.matching and study.matching.unmatched()]
     for summary in (*summaries, *(row for row, _ in study.table_checks)):
         if summary is not None:

@@ -23,12 +23,18 @@ def is_list(argument: str) -> str:
 
 
 def is_left_out(argument: str) -> str:
-    return f"""typeof({argument}) = '"NULL"'"""
+    """A column of NULLs has the same type, but a name of its own."""
+    return f"""(typeof({argument}) = '"NULL"' AND alias({argument}) IN ('NULL', '{argument}'))"""
 
 
 def as_list(argument: str, element: str) -> str:
     one, many = f"[TRY_CAST({argument} AS {element})]", f"TRY_CAST({argument} AS {element}[])"
     return f"CASE WHEN {is_list(argument)} THEN {many} ELSE {one} END"
+
+
+def trimmed(label: str) -> str:
+    """As `inputs.labels.trimmed`."""
+    return f"trim(replace({label}, chr(160), ' '), E' \\t\\n\\r\\f' || chr(11))"
 
 
 def name_list(argument: str) -> str:
@@ -45,7 +51,7 @@ _IS_WORD = "(typeof(status) = 'VARCHAR' OR typeof(status) LIKE 'ENUM%')"
 _OUTCOMES = {
     "time": 'CAST("time" AS DOUBLE)',
     "status_number": f"CASE WHEN NOT {_IS_WORD} THEN TRY_CAST(status AS DOUBLE) END",
-    "status_word": f"CASE WHEN {_IS_WORD} THEN nullif(trim(CAST(status AS VARCHAR)), '') END",
+    "status_word": f"CASE WHEN {_IS_WORD} THEN nullif({trimmed('CAST(status AS VARCHAR)')}, '') END",
     "weight": f"CASE WHEN {is_left_out('weight')} THEN 1::DOUBLE ELSE CAST(weight AS DOUBLE) END",
     "id": "id",
     "has_id": f"NOT {is_left_out('id')}",
@@ -130,7 +136,9 @@ def _models(survival: str) -> Layers:
 
 def _causes() -> Layers:
     curves = (
-        f"CASE WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} "
+        # A map's keys may come in another order on every row.
+        "CASE WHEN typeof(prediction) LIKE 'MAP(%' THEN error('Give the causes as a struct or a list, not a MAP.') "
+        f"WHEN {_IS_STRUCT} THEN {_STRUCT_CURVES} "
         "WHEN typeof(prediction) LIKE '%][%]' THEN TRY_CAST(prediction AS DOUBLE[][]) "
         f"WHEN {is_list('horizons')} THEN [{_VALUES}] ELSE {_each(_VALUES, '[_ss_x]')} END"
     )

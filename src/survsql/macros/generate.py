@@ -16,7 +16,6 @@ from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
 from survsql.engine.steps import STEP_PREFIX
 from survsql.engine.values import Flag, parameter
 from survsql.inputs.dates import DAYS_PER_UNIT, status_observed, time_observed
-from survsql.inputs.predictions import Kind
 from survsql.lazy.regression import TAU_MUST_BE_POSITIVE
 from survsql.macros.arguments import NO_GROUP, NO_STRATUM, PREFIX, as_list, front
 from survsql.macros.inputs import ArgumentLabel, MacroCohort, macro_predictions
@@ -66,7 +65,7 @@ def _statement(name: str, title: str, arguments: list[str], body: str, *, is_tab
 def _table_macro(metric: Metric) -> str:
     options = dict(metric.options)
     survival: Flag = metric.takes == "survival"
-    if metric.takes in ("incidence", "marker", "models") or metric.name == "concordance_index_incidence":
+    if metric.takes_incidence:
         options["survival"] = False
         survival = parameter("coalesce(CAST(survival AS BOOLEAN), false)", "boolean")
     options |= _COHORT_OPTIONS | ({"model": None} if metric.takes_predictions else {})
@@ -83,9 +82,7 @@ def _expression(metric: Metric, survival: Flag) -> Table:
     options = {name: _option(name, default) for name, default in metric.options.items()}
     if not metric.takes_predictions:
         return metric.apply(cohort, None, _numbers("horizons"), **options)
-    is_rank = metric.takes in ("score", "marker") or "concordance" in metric.name
-    kind: Kind = "score" if is_rank else "mean_time" if metric.takes == "value_at_tau" else "probability"
-    predictions = macro_predictions(cohort, metric.takes, kind, survival)
+    predictions = macro_predictions(cohort, metric.takes, metric.kind, survival)
     return metric.apply(cohort, predictions, parameter("CAST(tau AS DOUBLE)", "float64"), **options)
 
 

@@ -13,7 +13,7 @@ from survsql.inputs.cohort import CONVENTIONS, Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, NO_LABELS, Labels, Status
 from survsql.inputs.predictions import Block, Kind, Predictions, screen_of
 from survsql.inputs.problems import Check
-from survsql.macros.arguments import PREFIX, name_list
+from survsql.macros.arguments import PREFIX, name_list, trimmed
 
 # ibis needs a type for the id and the key structs. Nothing casts them, so any will do.
 _OUTCOME_COLUMNS = {
@@ -37,6 +37,7 @@ _PREDICTION_COLUMNS = {
     "wrong_length": "boolean",
     "rise": "float64",
 }
+_TRIMMED = trimmed("_ss_x")
 
 
 def _about(name: str, dtype: str) -> Value:
@@ -51,14 +52,14 @@ class ArgumentLabels(Labels):
         self.given = parameter(given, "boolean") if given else True
         self.count = parameter(f"len({listed})", "int64")
         self.shown = parameter(f"array_to_string({listed}, ', ')", "string")
-        self._words = parameter(f"list_transform({listed}, lambda _ss_x: lower(trim(_ss_x)))", "array<string>")
+        self._words = parameter(f"list_transform({listed}, lambda _ss_x: lower({_TRIMMED}))", "array<string>")
         self._numbers = parameter(f"list_transform({listed}, lambda _ss_x: {_number('_ss_x')})", "array<float64>")
         self.are_just_one = parameter(
             f"len({listed}) = 1 AND {_number(f'({listed})[1]')} IS NOT DISTINCT FROM 1", "boolean"
         )
 
     def names(self) -> Value:
-        return parameter(f"list_transform({self._listed}, lambda _ss_x: trim(_ss_x))", "array<string>")
+        return parameter(f"list_transform({self._listed}, lambda _ss_x: {_TRIMMED})", "array<string>")
 
     def position(self, status: Status) -> Value:
         assert status.word is not None
@@ -68,8 +69,8 @@ class ArgumentLabels(Labels):
         return choose(self.given, (index + 1).coalesce(0), 0)
 
     def within(self, other: "ArgumentLabels") -> Flag:
-        keys = "list_transform({}, lambda _ss_x: coalesce(CAST({} AS VARCHAR), lower(trim(_ss_x))))"
-        ours, theirs = (keys.format(labels._listed, _number("_ss_x")) for labels in (self, other))
+        keys = "list_transform({}, lambda _ss_x: coalesce(CAST({} AS VARCHAR), lower({})))"
+        ours, theirs = (keys.format(labels._listed, _number("_ss_x"), _TRIMMED) for labels in (self, other))
         return parameter(f"list_has_all({theirs}, {ours})", "boolean")
 
 
@@ -79,12 +80,13 @@ class ArgumentLabel(ArgumentLabels):
     def __init__(self, argument: str) -> None:
         super().__init__(f"[CAST({argument} AS VARCHAR)]", f"{argument} IS NOT NULL")
         self._number = parameter(_number(f"CAST({argument} AS VARCHAR)"), "float64")
-        self._word = parameter(f"lower(trim(CAST({argument} AS VARCHAR)))", "string")
+        word = trimmed(f"CAST({argument} AS VARCHAR)")
+        self._word = parameter(f"lower({word})", "string")
         self.count = 1
         self.are_numbers = self._number.notnull()
         self.are_just_one = (self._number == 1).coalesce(False)
         self.shown = whole_or_decimal_text(parameter(f"TRY_CAST({argument} AS DOUBLE)", "float64")).coalesce(
-            parameter(f"trim(CAST({argument} AS VARCHAR))", "string")
+            parameter(f"{word}", "string")
         )
 
     def names(self) -> Value:
