@@ -42,6 +42,7 @@ def test_arrays_with_weights_and_train(run, name):
     assert assert_is_brute_force(run(job), job, groups=[None, "g1"]) > 0
 
 
+@pytest.mark.on("duckdb", "postgres")
 @pytest.mark.through("sql", "ibis")
 @pytest.mark.parametrize("options", ["weighted_strata", "trained"])
 def test_weighted_accuracy(run, options):

@@ -3,10 +3,12 @@
 import math
 from dataclasses import replace
 
+import ibis
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
-from harness import assert_refused
+from harness import assert_refused, build, through_sql
 from oracle import assert_is_brute_force
 from samples import tied_job
 
@@ -77,3 +79,15 @@ def test_damage_in_train_is_refused(run, name):
     train = job.options["train"]
     train = train.set_column(train.column_names.index("time"), "time", [[-1.0, *train["time"].to_pylist()[1:]]])
     assert_refused(run(job.given(train=train)), "negative", "1 row of train")
+
+
+@pytest.mark.on("duckdb")
+@pytest.mark.parametrize("column", ["time", "status", "w", "a0"])
+@pytest.mark.parametrize("name", ["brier_score_incidence", "concordance_index"])
+def test_a_nan_that_parquets_statistics_leave_out(macros, tmp_path, name, column):
+    job, path = tied_job(name, 1, [30], weight="w"), tmp_path / "rows.parquet"
+    job = job.on(w=np.ones(30))
+    job = job.on(**{column: [NAN, *job.rows[column].to_pylist()[1:]]})
+    pyarrow.parquet.write_table(job.rows, path)
+    assert_refused(build(job, lambda _: ibis.read_parquet(path)).to_pyarrow().to_pylist(), "missing in 1 row")
+    assert_refused(through_sql(replace(job, rows=macros.read_parquet(str(path))), macros), "missing in 1 row")

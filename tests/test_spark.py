@@ -30,11 +30,11 @@ def test_dataframes_are_accepted_and_leave_no_trace(engine):
 
 CLUSTER = """
 import engines, harness, oracle, samples
-settings = {"spark.sql.shuffle.partitions": "4", "spark.sql.adaptive.enabled": "true", "spark.driver.memory": "1g"}
+settings = {"spark.sql.shuffle.partitions": "4", "spark.driver.memory": "1g"}
 with engines.start_spark("local-cluster[2, 1, 1024]", **settings) as engine:
-    job = samples.tied_job("concordance_index_ipcw", 1, [90, 60], by="group")
+    job = samples.tied_job("time_dependent_auc", 1, [90, 60], by="group")
     found = harness.build(job, lambda rows: engine.frame(rows).repartition(4)).to_pyarrow().to_pylist()
-    assert oracle.assert_is_brute_force(found, job) == 2
+    assert oracle.assert_is_brute_force(found, job) == 6
     # The driver is listed too.
     assert len(engine.session.sparkContext._jsc.sc().statusTracker().getExecutorInfos()) == 3
 """

@@ -43,7 +43,7 @@ def plain_errors(command: Callable[..., None]) -> Callable[..., None]:
             if any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__cause__, error.__context__)):
                 click.echo("Interrupted.", err=True)
                 sys.exit(INTERRUPTED)
-            message = str(error).strip().split("\n")[0] or type(error).__name__
+            message = str(error).strip().split("\n")[0].removeprefix("Invalid Input Error: ") or type(error).__name__
             click.echo(f"Error: {printable(without_passwords(message, arguments.values()))}", err=True)
             is_usage = isinstance(error, ImportError) or (isinstance(error, InputError) and error.code in _USAGE_CODES)
             sys.exit(WRONG_USAGE if is_usage else INVALID_DATA)

@@ -169,7 +169,7 @@ class Job:
                 )
             else:
                 parsed = first_match([(text.re_search(r"^\d{4}[-/]"), text.try_cast("timestamp"))], None)
-                remedy = "could be day-first or month-first. Give --date-format, such as %d/%m/%Y."
+                remedy = "doesn't start with its year, so its order is unknown. Give --date-format, such as %d/%m/%Y."
             message = (
                 ibis.literal(f"{name} has the date '") + text + f"', which {remedy} If it means missing, add --null."
             )

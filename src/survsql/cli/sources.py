@@ -17,7 +17,10 @@ from survsql.cli import progress
 from survsql.errors import InputError
 
 _DATABASE_ENDINGS = (".duckdb", ".ddb", ".db")
-CSV_HINT = "If the file is read wrongly, see --delimiter, --decimal, --null, --skip and --encoding."
+CSV_HINT = (
+    "If the file is read wrongly, see --delimiter, --decimal, --null, --skip and --encoding, "
+    "and look for mixed line ends or a line with too few fields."
+)
 
 
 class Sources:
@@ -65,6 +68,8 @@ class Sources:
             progress.run("Reading", lambda: con.execute(load, {"files": files, **options}), self.backend)
         except duckdb.Error as error:
             raise InputError(f"{pattern} can't be read as CSV: {_gist(error)} {CSV_HINT}", "unreadable") from error
+        if not con.sql(f'FROM "{name}" LIMIT 1').fetchall():
+            raise InputError(f"{pattern} has no rows.", "no_rows")
         self.csv_tables.append(self.backend.table(name))
         return self.csv_tables[-1]
 

@@ -20,12 +20,16 @@ class Dialect:
     # It reads 1e0 as a double, not as a decimal.
     has_double_literals: bool = False
     has_query_function: bool = False
+    # Elsewhere sqlglot may lift a subquery's steps to the top, where stacked results' names would clash.
+    keeps_steps_nested: bool = False
     # A window with an empty OVER follows the order of its input, and sums in a fraction of the time.
     streams_windows: bool = False
     # It guesses that an aggregate is about as large as its input, and so hashes the wrong side of a join.
     overestimates_groups: bool = False
     # PostgreSQL has no statistics on a CTE, guesses one row, and then picks a nested loop.
     needs_forced_hash_joins: bool = False
+    # It may take a NaN in a Parquet file to be within the column's range.
+    overlooks_nan: bool = False
     raises_on_underflow: bool = False
     raises_past_array_end: bool = False
     # A window's partition goes to one task.
@@ -42,6 +46,8 @@ DUCKDB = Dialect(
     has_list_count=True,
     has_double_literals=True,
     has_query_function=True,
+    overlooks_nan=True,
+    keeps_steps_nested=True,
     streams_windows=True,
     overestimates_groups=True,
 )
@@ -51,6 +57,7 @@ POSTGRES = Dialect(
     zips_unnests=True,
     needs_forced_hash_joins=True,
     raises_on_underflow=True,
+    keeps_steps_nested=True,
 )
 SPARK = Dialect(
     "pyspark",

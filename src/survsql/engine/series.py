@@ -82,7 +82,8 @@ def has_missing(series: Series, dialect: Dialect) -> BooleanValue:
 def are_between(series: Series, low: float, high: float, dialect: Dialect) -> BooleanValue:
     """True only if every value is there and in range, which is quicker to tell than what is wrong."""
     if isinstance(series, list):
-        return combine(operator.and_, [value.between(double(low), double(high)) for value in series])
+        within = combine(operator.and_, [value.between(double(low), double(high)) for value in series])
+        return within & ~is_missing(total(series)) if dialect.overlooks_nan else within
     return (series.mins() >= double(low)) & (series.maxs() <= double(high)) & ~_has_null(series, dialect)
 
 

@@ -7,12 +7,11 @@ from typing import Any
 
 from ibis.backends.sql import compilers
 from ibis.backends.sql.compilers.base import SQLGlotCompiler
-from ibis.expr import operations as ops
 from ibis.expr.types import Expr
 from sqlglot import exp
 
 from survsql.engine.dialects import SPARK, Dialect
-from survsql.engine.steps import STEP_PREFIX
+from survsql.engine.steps import STEP_PREFIX, sources_of
 from survsql.engine.tidy import tidy
 from survsql.engine.values import PARAMETER
 
@@ -35,25 +34,35 @@ def syntax_tree(expr: Expr, dialect: Dialect) -> exp.Expression:
 
 
 def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, set[str]]]:
-    """Compile an expression over unbound tables. Also return the columns that it reads from each."""
-    tree = syntax_tree(expr, dialect)
-    tables = {table.name: table.schema.names for table in expr.op().find(ops.UnboundTable)}
-    read = tidy(tree, tables, dialect)
-    _number_steps(tree)
-    return tree, read
-
-
-def _number_steps(tree: exp.Expression) -> None:
-    """Give the steps names that are the same on every run."""
+    """Compile an expression over unbound tables, with its steps. Also return the columns it reads from each table."""
+    ctes: list[exp.CTE] = []
     seen: Counter[str] = Counter()
-    renamed = {}
-    for cte in tree.ctes:
-        name = _SERIAL.sub("", cte.alias) if cte.alias.startswith(STEP_PREFIX) else f"{STEP_PREFIX}shared"
+    renamed: dict[str, str] = {}
+
+    def declare(name: str, query: exp.Expression) -> str:
+        """Under a name that is the same on every run."""
         seen[name] += 1
-        renamed[cte.alias] = name + (f"_{seen[name]}" if seen[name] > 1 else "")
-        cte.args["alias"].find(exp.Identifier).set("this", renamed[cte.alias])
-    for table in tree.find_all(exp.Table):
-        table.this.set("this", renamed.get(table.name, table.name))
+        name += f"_{seen[name]}" if seen[name] > 1 else ""
+        ctes.append(exp.CTE(this=query, alias=exp.TableAlias(this=exp.to_identifier(name, quoted=True))))
+        return name
+
+    def flattened(expr: Expr) -> exp.Expression:
+        query = syntax_tree(expr, dialect)
+        tables, own = list(query.find_all(exp.Table)), list(query.ctes)
+        query.set("with_", None)
+        names = renamed | {cte.alias: declare(f"{STEP_PREFIX}shared", cte.this) for cte in own}
+        for table in tables:
+            table.this.set("this", names.get(table.name, table.name))
+        return query
+
+    sources = sources_of(expr)
+    for table, definition in sources.items():
+        if definition is not None:
+            renamed[table.name] = declare(_SERIAL.sub("", table.name), flattened(definition))
+    tree = flattened(expr)
+    tree.set("with_", exp.With(expressions=ctes))
+    inputs = {table.name: table.schema.names for table, definition in sources.items() if definition is None}
+    return tree, tidy(tree, inputs, dialect)
 
 
 def _editable(node: Any) -> Any:

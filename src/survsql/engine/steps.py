@@ -2,21 +2,49 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from weakref import WeakKeyDictionary
 
 import ibis
 from ibis import Table
+from ibis.expr import operations as ops
 from ibis.expr.datatypes import highest_precedence
-from ibis.expr.types import Value
+from ibis.expr.types import Expr, Value
 
 from survsql.engine.values import Flag
 
 STEP_PREFIX = "survsql_"
 _serial = itertools.count()
+_definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
+
+
+def step_name(name: str) -> str:
+    return f"{STEP_PREFIX}{name}_{next(_serial)}"
 
 
 def step(name: str, table: Table) -> Table:
-    """Make `table` a named CTE. The serial number keeps names apart when results are stacked."""
-    return table.alias(f"{STEP_PREFIX}{name}_{next(_serial)}")
+    """Make `table` a named CTE.
+
+    Later steps see only its name and schema. ibis rebuilds everything downstream of each node that it
+    rewrites, so it compiles many small graphs several times faster than one deep one.
+    """
+    reference = ibis.table(table.schema(), name=step_name(name))
+    _definitions[reference.op()] = table
+    return reference
+
+
+def sources_of(expr: Expr) -> dict[ops.UnboundTable, Table | None]:
+    """The steps behind `expr` with their definitions, each after those it reads; and its inputs, with None."""
+    found: dict[ops.UnboundTable, Table | None] = {}
+
+    def visit(expr: Expr) -> None:
+        for table in expr.op().find(ops.UnboundTable):
+            if table not in found:
+                if (definition := _definitions.get(table)) is not None:
+                    visit(definition)
+                found[table] = definition
+
+    visit(expr)
+    return found
 
 
 def aggregate(table: Table, keys: Sequence[str], **metrics: Value) -> Table:

@@ -5,9 +5,9 @@ stand-ins, and the user gets its SQL back as one node of an ordinary ibis table.
 """
 
 import re
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import ibis
 from ibis import Table
@@ -16,7 +16,7 @@ from sqlglot import exp
 
 from survsql.engine.dialects import Dialect, dialect_named, dialect_of
 from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
-from survsql.engine.steps import STEP_PREFIX, step
+from survsql.engine.steps import STEP_PREFIX, step_name
 from survsql.errors import InputError
 
 # SQL can't hold this character, so nothing of the user's is mistaken for a hole.
@@ -44,9 +44,12 @@ class Template:
     def of(cls, expr: Table, dialect: Dialect) -> "Template":
         tree, read = tidy_tree(expr, dialect)
         fill_parameters(tree, lambda name: f"\0{name}\0")
-        for table in tree.find_all(exp.Table):
-            if table.name in read:
-                table.set("this", exp.Var(this=f"\0{table.name}\0"))
+        steps = set() if dialect.keeps_steps_nested else {cte.alias for cte in tree.ctes}
+        for node in list(tree.find_all(exp.Table, exp.TableAlias)):
+            if node.name in read:
+                node.set("this", exp.Var(this=f"\0{node.name}\0"))
+            elif node.name in steps:
+                node.set("this", exp.Var(this=f"{node.name}_\0tag\0"))
         return cls(render(tree, dialect), dialect, expr.schema(), read)
 
     def filled(self, tables: Sequence[str], parameter: Callable[[str], str] = str) -> str:
@@ -54,15 +57,17 @@ class Template:
         return _HOLE.sub(lambda hole: named.get(hole[1]) or parameter(hole[1]), self.sql)
 
     def on(self, tables: Sequence[Table]) -> Table:
-        inputs = [self._named(table, number) for number, table in enumerate(tables)]
-        sql = self.filled([name for name, _ in inputs])
+        names, inputs = zip(*(self._named(table, number) for number, table in enumerate(tables)), strict=True)
+        tag = f"{zlib.crc32(self.filled(names).encode()):08x}"
+        sql = self.filled(names, lambda _: tag)
         if self.dialect.has_query_function:
             # ibis parses the text of a view, but not a string inside it.
             sql = "SELECT * FROM query('{}')".format(sql.replace("'", "''"))
         # The parent is never written out. Through it ibis finds the backend, and the tables to declare.
-        parent = reduce(ibis.union, [table.aggregate(n=table.count()) for _, table in inputs])
+        parent = ibis.union(*(table.aggregate(n=table.count()) for table in inputs)) if inputs[1:] else inputs[0]
         sql = f"{sql} /* {STEP_PREFIX}for_{self.dialect.name} */"
-        return ops.SQLStringView(parent=parent, query=sql, schema=self.schema).to_expr()
+        view = ops.SQLStringView(parent=parent, query=sql, schema=self.schema).to_expr()
+        return view if self.dialect.keeps_steps_nested else view.alias(f"{STEP_PREFIX}{tag}").view()
 
     def _named(self, table: Table, number: int) -> tuple[str, Table]:
         """A stored table is read where it is. Anything else is a step, which may be costly or random."""
@@ -70,7 +75,7 @@ class Template:
             stored = syntax_tree(table, self.dialect).find(exp.Table)
             return render(stored, self.dialect), table
         read = self.read.get(f"{_STAND_IN}{number}", ())
-        rows = step("rows", table.select([name for name in table.columns if name in read] or table.columns))
+        rows = table.select([name for name in table.columns if name in read] or table.columns).alias(step_name("rows"))
         return rows.op().name, rows
 
 

@@ -8,6 +8,7 @@ from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import ibis
+from ibis.expr import operations as ops
 from ibis.expr.types import BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
@@ -45,7 +46,7 @@ def is_between(option: Any, low: float, high: float, *, ends: bool) -> Flag:
 
 
 def _spell(number: float) -> str:
-    return repr(number) if math.isfinite(number) else "Infinity" if number > 0 else "-Infinity"
+    return {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}.get(repr(number), repr(number))
 
 
 def double(number: Number) -> Value:
@@ -163,18 +164,34 @@ def square(value: Value, dialect: Dialect) -> Value:
     return value * value
 
 
+def _was_integer(number: Value) -> bool:
+    return isinstance(number.op(), ops.Cast) and number.op().arg.dtype.is_integer()
+
+
 def is_missing(number: Value) -> BooleanValue:
-    """NULL or NaN. Every supported engine sorts NaN above infinity."""
-    return ibis.coalesce(number > INFINITY, True)
+    """NULL or NaN, which equals itself on every supported engine.
+
+    Parquet's statistics leave NaN out, and DuckDB trusts them to answer `isnan`, `IS NULL` of this NULLIF, and any
+    comparison of the column itself. They don't reach this comparison. tests/test_damaged_tables.py watches that.
+    """
+    if _was_integer(number):
+        return number.isnull()
+    return ibis.coalesce(number.nullif(double(math.nan)) > INFINITY, True)
+
+
+def is_within(number: Value, low: float, high: float) -> BooleanValue:
+    return ~is_missing(number) & number.between(double(low), double(high))
 
 
 def is_finite(number: Value) -> BooleanValue:
-    return ibis.coalesce(number.abs() < INFINITY, False)
+    return ~is_missing(number) & (number.abs() < INFINITY)
 
 
 def is_count(number: Value) -> BooleanValue:
     """0, 1, 2, ...; the CASE keeps NaN and infinity from a cast that would raise."""
-    return ibis.ifelse(number.between(0, double(1e15)), number == number.cast("int64"), False)
+    if _was_integer(number):
+        return (number >= 0).coalesce(False)
+    return ibis.ifelse(is_within(number, 0, 1e15), number == number.cast("int64"), False)
 
 
 def whole_or_decimal_text(number: Value) -> Value:

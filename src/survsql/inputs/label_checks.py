@@ -7,7 +7,7 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import ZERO, Flag, all_of, any_of, choose, double, negate
+from survsql.engine.values import ZERO, Flag, all_of, any_of, choose, is_within, negate
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Status
 from survsql.inputs.problems import Check
@@ -20,7 +20,7 @@ def _marked_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]
     """One read of the rows, with a `mark` whose sum tells one set of them from another."""
 
     def marked(source: Outcomes) -> Table:
-        ticks = ibis.ifelse(source.time.between(0, double(1e12)), source.time * 1000, ZERO).cast("int64")
+        ticks = ibis.ifelse(is_within(source.time, 0, 1e12), source.time * 1000, ZERO).cast("int64")
         return source.table.select(**columns(source), mark=ticks % 1_000_003 + 1)
 
     train = cohort.train

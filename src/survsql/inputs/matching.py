@@ -8,7 +8,7 @@ from ibis import Table
 from survsql.engine.joins import join
 from survsql.engine.series import Series, spread
 from survsql.engine.steps import aggregate, stack, step, where
-from survsql.engine.values import ZERO, all_of, any_of, double, negate, only_if, ratio
+from survsql.engine.values import ZERO, all_of, any_of, is_within, negate, only_if, ratio
 from survsql.inputs.faults import Fault, first_fault
 from survsql.inputs.predictions import Block, Predictions
 from survsql.inputs.subjects import Subjects
@@ -81,7 +81,7 @@ class Matching:
         rows, subject = self._rows, [*self._within, "id"]
         # The sign of the covariance of prediction and horizon says whether a curve rises.
         p = rows.p[0] if rows.p.type().is_array() else rows.p
-        p = only_if(p.between(double(1e-60), 1), p)
+        p = only_if(is_within(p, 1e-60, 1), p)
         curves = aggregate(
             rows,
             [*subject, "model", "cause"],

@@ -140,7 +140,7 @@ def _scalar(value: Value) -> str:
 
 
 def _scalar_macros() -> list[str]:
-    numbers = dict.fromkeys(("y_true", "y_pred", "predicted_rmst"), "int64")
+    numbers = dict.fromkeys(("y_true", "y_pred", "predicted_rmst"), "float32")
     row = ibis.table(
         numbers | dict.fromkeys(("start", "stop", "as_of"), "timestamp") | {"status": "string", "censored": "string"}
     )
