@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-duckdb-1.5 test-engines test-installs lint sql bench bench-scale coverage fuzz reference
+.PHONY: demo test test-duckdb-1.5 test-engines on-spark on-postgres in-browser test-installs lint sql bench bench-scale coverage fuzz reference
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -39,8 +39,12 @@ test-duckdb-1.5: .venv-duckdb-1.5/ready
 # Needs PostgreSQL, Java 17 and Chromium, which it installs on Debian.
 test-engines: $(VENV)/engines-ready
 	.ci/debian-packages postgresql default-jre-headless chromium fonts-dejavu-core
-	$(BIN)/python $(PYTEST) --engine postgres
-	$(BIN)/python -m pytest -q --engine spark
+	$(MAKE) -j2 --output-sync on-spark on-postgres in-browser
+
+on-spark on-postgres: on-%:
+	$(BIN)/python -m pytest -q --engine $*
+
+in-browser:
 	$(BIN)/python -m pytest -q --needing browser
 
 test-installs: $(VENV)/ready

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from survsql import Cohort, Curves, lazy
 
-SUBJECTS, TRUTH_SUBJECTS, BATCH = 1000, 4_000_000, 250
+SUBJECTS, TRUTH_SUBJECTS, BATCH = 1000, 2_000_000, 250
 HORIZONS, TAU = (3, 6), 6
 LOW, HIGH = 0.93, 0.97
 DESIGNS = {"plain": {}, "weight": {"weight": "w"}, "train": {}, "censoring_by": {"censoring_by": "site"}}
@@ -63,13 +63,23 @@ def results(rows, conf_level, **options):
 
 
 def truths(rng, design):
-    truth = {
-        name: row["estimate"] for name, row in results(draw(rng, TRUTH_SUBJECTS, "plain", is_censored=False), None)
-    }
+    """Calibration's bins are quantiles of the rows as sampled, so the large sample is drawn in the same way."""
+    options = DESIGNS[design] if design == "weight" else {}
+    rows = draw(rng, TRUTH_SUBJECTS, design, is_censored=False)
+    truth = {name: row["estimate"] for name, row in results(rows, None, **options)}
     # Harrell's C depends on the censoring, so its target is its value on a large censored sample.
-    rows = draw(rng, TRUTH_SUBJECTS, "censoring_by" if design == "censoring_by" else "plain")
-    harrell = lazy.concordance_index(Cohort(rows, time="time", status="event"), "a6", TAU)
-    return truth | {f"concordance_index at {TAU}": harrell.to_pyarrow()["estimate"][0].as_py()}
+    cohort = Cohort(draw(rng, TRUTH_SUBJECTS, design), time="time", status="event", **options)
+    harrell = lazy.concordance_index(cohort, "a6", TAU).to_pyarrow()["estimate"][0].as_py()
+    return truth | {f"concordance_index at {TAU}": harrell}
+
+
+def coverage(rng, design, replicates):
+    truth, covered = truths(rng, design), defaultdict(list)
+    for _ in range(replicates // BATCH):
+        options = DESIGNS[design] | ({"train": draw(rng, BATCH * SUBJECTS, design)} if design == "train" else {})
+        for name, row in results(draw(rng, BATCH * SUBJECTS, design), 0.95, by="replicate", **options):
+            covered[name].append(row["conf_low"] <= truth[name] <= row["conf_high"])
+    return {name: np.mean(found) for name, found in covered.items()}
 
 
 def main():
@@ -77,20 +87,12 @@ def main():
     parser.add_argument("--replicates", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
-    rng, covered = np.random.default_rng(given.seed), defaultdict(lambda: defaultdict(list))
-    truth = {design: truths(rng, design) for design in ("plain", "censoring_by")}
-    for design, options in DESIGNS.items():
-        for _ in range(given.replicates // BATCH):
-            train = {"train": draw(rng, BATCH * SUBJECTS, design)} if design == "train" else {}
-            for name, row in results(draw(rng, BATCH * SUBJECTS, design), 0.95, by="replicate", **options, **train):
-                covered[name][design].append(
-                    row["conf_low"] <= truth.get(design, truth["plain"])[name] <= row["conf_high"]
-                )
+    rng = np.random.default_rng(given.seed)
+    shares = [coverage(rng, design, given.replicates) for design in DESIGNS]
     print("| metric | " + " | ".join(DESIGNS) + " |\n|" + " --- |" * (1 + len(DESIGNS)))
-    shares = {name: [np.mean(found[design]) for design in DESIGNS] for name, found in covered.items()}
-    for name, row in shares.items():
-        print(f"| {name} | " + " | ".join(f"{100 * share:.1f}" for share in row) + " |")
-    sys.exit(not all(LOW <= share <= HIGH for row in shares.values() for share in row))
+    for name in shares[0]:
+        print(f"| {name} | " + " | ".join(f"{100 * found[name]:.1f}" for found in shares) + " |")
+    sys.exit(not all(LOW <= share <= HIGH for found in shares for share in found.values()))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,9 @@ jobs <- list(
   score = function() {
     fit <- Score(list(model = incidence), Hist(time, status) ~ 1, rows, times = horizons, cause = 1,
                  metrics = c("brier", "auc"), null.model = FALSE, contrasts = FALSE)
-    c(fit$Brier$score$Brier, fit$Brier$score$se, fit$AUC$score$AUC, fit$AUC$score$se)
+    # The AUC's standard error is left out: in Debian's 2022.11.28 it equals ours on 40,000 rows, but is
+    # seven times too small on 100,000.
+    c(fit$Brier$score$Brier, fit$Brier$score$se, fit$AUC$score$AUC)
   }
 )
 before <- sum(gc(reset = TRUE)[, 2])

@@ -51,7 +51,7 @@ def _row(job, times, seed, peers_python, interfaces):
         if not np.allclose(value, values[0], rtol=1e-9, atol=0, equal_nan=True)
     ]
     if peer and values and not job.peer_n and (job.agrees_on_ties or times == "continuous"):
-        gap = np.abs(np.subtract(values[0], peer["value"])).max()
+        gap = np.abs(np.subtract(values[0][: len(peer["value"])], peer["value"])).max()
         differences += [f"{job.title}, {times}: {gap:.1e} from {job.peer}"] * (not gap <= job.tolerance)
 
     def cell(interface):

@@ -106,7 +106,7 @@ def test_a_spec_file_dates_and_a_table_of_predictions(folder):
     )
     pyarrow.csv.write_csv(LOANS.select(["id", "p"]).append_column("day", [[4.5] * 6]), "long.csv")
     (folder / "spec.toml").write_text(
-        'start = "opened"\nstop = "closed"\nas-of = 2024-12-31\nid = "id"\n'
+        'start = "opened"\nstop = "closed"\nas-of = 2024-12-31\nunit = "day"\nid = "id"\n'
         'predictions = "long.csv"\nincidence = "p"\nhorizon_column = "day"\n'
     )
     ambiguous = cli("score", "dated.csv", "--spec", "spec.toml", *OUTCOME)
@@ -126,6 +126,8 @@ def test_sql_prints_a_query_that_runs():
     ("arguments", "status", "said"),
     [
         (["loans.parquet", *BRIER, "--time", "month"], 2, "Did you mean 'months'?"),
+        (["loans.parquet", "--time=months", "--status=outcome != 'actve'", "--risk=p"], 1, "No row of outcome"),
+        (["loans.parquet", "--start=a", "--stop=b", "--as-of=2024-01-01", *OUTCOME], 2, "--unit"),
         (["absent.csv", *BRIER], 2, "no file"),
         (["loans.parquet", "--time", "months"], 2, "--status"),
         (["loans.parquet", *BRIER, "-o", "loans.parquet"], 2, "one of the inputs"),
@@ -200,6 +202,11 @@ def test_a_terminal_gets_a_progress_bar_and_ctrl_c_stops_the_query():
         finally:
             process.kill()
     assert not os.path.exists("out.csv")
+
+
+def test_install_refuses_a_data_file():
+    done = cli("install", "loans.parquet")
+    assert done.exit_code == 2 and "not a DuckDB database" in done.stderr
 
 
 def test_demo():

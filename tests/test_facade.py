@@ -99,6 +99,22 @@ def test_comparisons_in_a_formula(status):
     assert brier(f"Surv(time, {status})", data=TABLE) == close(brier(ss.Surv(TIME, STATUS == 1)))
 
 
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_misspelt_label_in_a_comparison(frame):
+    with pytest.raises(ValueError, match=r"'opne'.*bad, open, paid"):
+        brier("Surv(time, label != 'opne')", ["p"], data=FRAMES[frame](TABLE))
+
+
+def test_bands_and_periods_are_groups():
+    rows = TABLE.to_pandas().assign(band=pd.cut(TIME, [0, 3, 5]), vintage=pd.Period("2024Q1"))
+    cohort = ss.Cohort(rows, time="time", status="status", by=["band", "vintage"])
+    for found in (
+        ss.aalen_johansen("Surv(time, status)", [0], cause=1, data=rows, by=["band", "vintage"]),
+        ss.lazy.aalen_johansen(cohort, [0], cause=1).to_pyarrow(),
+    ):
+        assert found["band"].to_pylist() == ["(0, 3]", "(3, 5]", None] and found["vintage"][0].as_py() == "2024Q1"
+
+
 def test_two_relations_keep_their_own_types():
     con = duckdb.connect()
     rows = con.from_arrow(TABLE).project("(time / 10)::FLOAT AS time, status, p")
@@ -165,6 +181,7 @@ UNORDERED = duckdb.from_arrow(TABLE).aggregate("time, status, count(*)")
         (lambda: brier(train=TABLE), "train must be one too"),
         (lambda: ss.ipcw_rmst_rmse(*[TIME, STATUS > 0] * 2, P, 3, train=TABLE), "Leave out train"),
         (lambda: brier(ss.Surv(TIME, pd.Categorical(STATUS, [0, 2, 1]))), "could be the label 1"),
+        (lambda: brier(ss.Surv(TIME, pd.Series(LABELS).astype("category")), cause="paid"), "alphabetical"),
         (lambda: ss.load_dataset("lung"), "mgus2"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -144,6 +144,7 @@ def test_to_sql_needs_only_a_schema(dialect):
         (lambda: lazy.brier_score(Cohort(ROWS, time="time", status="status"), CURVES), "survival=True"),
         (lambda: brier(DuckDB().table(ROWS, "x"), train=DuckDB().table(ROWS, "x")), "different DuckDB connections"),
         (lambda: brier(ROWS, status=_.status.isin(ibis.memtable({"k": [1]}).k)), "subquery"),
+        (lambda: brier(ROWS, Curves.wide({4: "a0"}, table=pa.table({"id": ["1"], "a0": [0]})), id="id"), "Cast one"),
         (lambda: lazy.censoring_curve(ROWS), "Expected a Cohort"),
     ],
 )

@@ -80,6 +80,11 @@ def test_a_column_of_nulls_is_not_an_option_left_out(con):
     assert_refused(con.sql(query).to_arrow_table().to_pylist(), "missing in 6 rows")
 
 
+def test_a_quoted_column_is_named_as_the_mistake(con):
+    found = con.sql("FROM concordance_index('loans', months, status > 0, 'p')")
+    assert_refused(found.to_arrow_table().to_pylist(), "'p'", "without quotes")
+
+
 def test_causes_in_a_map_are_refused(con):
     with pytest.raises(duckdb.Error, match="not a MAP"):
         con.sql("FROM accuracy_in_time('loans', months, status, MAP {'1': [p], '2': [p]}, [4])").fetchall()

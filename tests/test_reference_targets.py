@@ -118,16 +118,14 @@ def name(key):
     return "-".join(str(part) for part in (*key[:3], *(key[3] if isinstance(key[3], tuple) else [key[3]])) if part)
 
 
-def check(rows, key, interface):
-    for target in JOBS[key]:
+def check(rows, targets):
+    for target in targets:
         short, column = split(target)
         wanted = {"horizon": float(target["horizon"]) if target["horizon"] else None}
         wanted |= {"model": target["model"], "metric": FUNCTIONS[short]} if target["model"] else {}
         wanted |= {"bin": int(target["bin"])} if target["bin"] else {}
         (row,) = (row for row in rows if all(row[name] == value for name, value in wanted.items()))
-        # NumPy's array functions give estimates only.
-        if column in row or interface != "numpy":
-            assert row[column] == close(float(target["value"])), target
+        assert row[column] == close(float(target["value"])), target
 
 
 def test_every_target_is_asked_for():
@@ -146,22 +144,34 @@ def is_a_second_asking(key):
 
 # In this order, jobs that share a compiled query are neighbours.
 IN_ORDER = sorted(JOBS, key=lambda key: (key[2], key[1]))
+FIRST_ASKINGS = [key for key in IN_ORDER if not is_a_second_asking(key)]
+
+
+def estimates_of(key):
+    return [target for target in JOBS[key] if split(target)[1] == "estimate"]
 
 
 @pytest.mark.on("duckdb", "postgres")
-@pytest.mark.through("sql", "ibis", "numpy")
-@pytest.mark.parametrize("key", [key for key in IN_ORDER if not is_a_second_asking(key)], ids=name)
-def test_targets(run, interface, key):
-    check(run(with_plain_names(job_for(*key))), key, interface)
+@pytest.mark.through("sql", "ibis")
+@pytest.mark.parametrize("key", FIRST_ASKINGS, ids=name)
+def test_targets(run, key):
+    check(run(with_plain_names(job_for(*key))), JOBS[key])
+
+
+@pytest.mark.through("numpy")
+@pytest.mark.parametrize("key", list(filter(estimates_of, FIRST_ASKINGS)), ids=name)
+def test_estimates_through_numpy(run, key):
+    job = job_for(*key)
+    check(run(job.given(conf_level=None) if "conf_level" in METRICS[job.metric].options else job), estimates_of(key))
 
 
 @pytest.mark.through("sql")
 @pytest.mark.parametrize("key", list(filter(is_a_second_asking, IN_ORDER)), ids=name)
-def test_targets_outside_score(run, interface, key):
-    check(run(job_for(*key)), key, interface)
+def test_targets_outside_score(run, key):
+    check(run(job_for(*key)), JOBS[key])
 
 
 @pytest.mark.through("to_sql", "cli")
 @pytest.mark.parametrize("key", SAMPLE, ids=name)
-def test_a_sample_of_every_metric(run, interface, key):
-    check(run(job_for(*key)), key, interface)
+def test_a_sample_of_every_metric(run, key):
+    check(run(job_for(*key)), JOBS[key])

@@ -106,5 +106,8 @@ def install(database: str, replace: bool) -> None:
     from survsql.macros.install import install
 
     with duckdb.connect(database) as con:
+        # DuckDB opens a data file as a view, in a database that is only in memory.
+        if con.sql("FROM duckdb_databases() WHERE database_name = current_database() AND path IS NULL").fetchall():
+            raise click.BadParameter(f"{database} is not a DuckDB database.")
         names = install(con, persistent=True, replace=replace)
     click.echo(f"Stored {len(names)} macros in {database}.")

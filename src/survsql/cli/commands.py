@@ -29,9 +29,7 @@ Arguments = Mapping[str, Any]
 def score(arguments: Arguments) -> None:
     format = output.format_for(arguments["format"], arguments["output"])
     _check_destination(arguments)
-    has_curves = arguments["incidence"] or arguments["survival"]
-    default = "ipcw_rmst_rmse" if arguments["rmst"] else "concordance_index_ipcw" if arguments["risk"] else "score"
-    metrics = [METRICS[name] for name in dict.fromkeys(arguments["metric"] or ["score" if has_curves else default])]
+    metrics = [METRICS[name] for name in dict.fromkeys(arguments["metric"] or [_default_metric(arguments)])]
     if len(metrics) > 1 and (apart := [metric.name for metric in metrics if not metric.has_shared_columns]):
         raise InputError(f"{apart[0]} has columns of its own, so ask for it in a separate run.")
     with _job(arguments) as (job, sources):
@@ -39,6 +37,14 @@ def score(arguments: Arguments) -> None:
         result = pa.concat_tables(_fetch(title, each, sources.backend) for title, each in results.items())
     output.write(output.encode(result, format), arguments["output"])
     _finish([result])
+
+
+def _default_metric(arguments: Arguments) -> str:
+    if arguments["incidence"] or arguments["survival"] or not (arguments["rmst"] or arguments["risk"]):
+        return "score"
+    if arguments["rmst"]:
+        return "ipcw_rmst_rmse"
+    return "concordance_index_incidence" if arguments["cause"] else "concordance_index_ipcw"
 
 
 def _fetch(title: str, result: ibis.Table, backend: Any) -> pa.Table:
@@ -99,7 +105,9 @@ def _job(arguments: Arguments) -> Iterator[tuple[Job, Sources]]:
     with opened(arguments) as sources:
         try:
             table = sources.main()
-            yield Job(arguments, table, sources.named, is_text=bool(sources.csv_tables)), sources
+            job = Job(arguments, table, sources.named, is_text=bool(sources.csv_tables))
+            job.check_labels()
+            yield job, sources
         except InputError as error:
             if not sources.csv_tables or error.code not in ("not_numeric", "unknown_column"):
                 raise

@@ -14,10 +14,11 @@ from survsql.engine.dialects import dialect_of
 from survsql.engine.values import call, first_match
 from survsql.errors import InputError
 from survsql.facade.formula import Term
-from survsql.facade.outcome import evaluate, term_of
+from survsql.facade.outcome import check_compared_labels, evaluate, term_of
+from survsql.facade.sources import distinct_values
 from survsql.inputs.binding import at_times
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.columns import Derived, resolve
+from survsql.inputs.columns import Derived, column_named, resolve
 from survsql.inputs.curves import Curves
 from survsql.inputs.dates import follow_up
 from survsql.inputs.horizons import checked_horizons
@@ -125,13 +126,13 @@ class Job:
 
     def _outcome(self, table: Table) -> dict[str, Any]:
         given = self._given
-        dates = [given[name] for name in ("start", "stop", "as_of")]
-        if not given["status"] or (not all(dates) if not given["time"] else any(dates)):
-            raise InputError("Give --status, and either --time or all of --start, --stop and --as-of.")
+        dates = [given[name] for name in ("start", "stop", "as_of", "unit")]
+        if not given["status"] or (not all(dates) if not given["time"] else any(dates[:3])):
+            raise InputError("Give --status, and either --time or all of --start, --stop, --as-of and --unit.")
         status = Derived(given["status"], self._status)
         if given["time"]:
             return {"time": given["time"], "status": status, "censored": given["censored"]}
-        start, stop, as_of = dates
+        start, stop, as_of, unit = dates
         is_column = as_of.lower() in map(str.lower, table.columns)
         return follow_up(
             self._date(start, "--start"),
@@ -139,12 +140,22 @@ class Job:
             status,
             as_of=self._date(as_of, "--as-of") if is_column else as_of,
             censored=given["censored"],
-            unit=given["unit"],
+            unit=unit,
         )
 
-    def _status(self, table: Table) -> Any:
+    def check_labels(self) -> None:
+        """This reads the status column, if it is compared with text."""
+        table = self.cohort.scored.table
+        check_compared_labels(
+            self._term(table), lambda name: distinct_values(table, column_named(name, table.columns, "--status"))
+        )
+
+    def _term(self, table: Table) -> Term:
         text = self._given["status"]
-        term = Term(text) if text in table.columns else term_of(text)
+        return Term(text) if text in table.columns else term_of(text)
+
+    def _status(self, table: Table) -> Any:
+        term = self._term(table)
         column = resolve(table, term.column, "--status")
         if self._is_text and column.type().is_string():
             declared = {label.lower() for label in (*self._given["causes"], self._given["censored"] or "")}

@@ -84,7 +84,6 @@ scoring_options = _together(
     click.option(
         "--unit",
         type=click.Choice(["day", "week", "month", "year"]),
-        default="day",
         help="Of the horizons, with dates.",
     ),
     click.option(

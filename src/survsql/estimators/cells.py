@@ -213,7 +213,8 @@ class Cells:
         rows = step("subjects_by_horizon", stack(parts))
         if self.rule is None:
             return join(rows, study.horizons, ["horizon"], study.dialect)
-        keys = [*study.stratum_keys, "horizon"]
+        # A stratum's id is unique across the groups, and each further key slows this, the largest join.
+        keys = [*study.stratum_keys[-1:], "horizon"]
         at = as_lookup(self.at_horizons.select(*keys, "t", *self._per_horizon), study.dialect)
         return join(rows, at, keys, study.dialect)
 

@@ -1,5 +1,6 @@
 """Users' arrays and frames as columns that DuckDB can scan."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from survsql.errors import InputError
-from survsql.inputs.columns import library_of
+from survsql.inputs.columns import library_of, with_plain_labels
+
+_MEANS_CENSORED = re.compile(r"cens|alive$|0$", re.IGNORECASE)
 
 
 def as_column(values: Any, argument: str) -> pa.Array | pa.ChunkedArray:
@@ -20,7 +23,7 @@ def as_column(values: Any, argument: str) -> pa.Array | pa.ChunkedArray:
         if library == "polars" and hasattr(values, "dtype"):
             return (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_arrow()
         if library == "pandas" and values.ndim == 1:
-            return pa.array(values, from_pandas=True)
+            return pa.array(with_plain_labels(values), from_pandas=True)
         array = np.asanyarray(values)
         if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
             array = np.asarray(values, dtype=object)  # NumPy would have turned a NaN among labels into "nan".
@@ -42,6 +45,18 @@ def levels_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
         return []
     chunks = column.unify_dictionaries().chunks if isinstance(column, pa.ChunkedArray) else [column]
     return list(chunks[0].dictionary.to_pylist()) if chunks else []
+
+
+def check_first_level(column: pa.Array | pa.ChunkedArray, argument: str) -> None:
+    """`astype("category")` sorts the labels, so the first is censored only by luck."""
+    levels = levels_of(column)
+    is_sorted_text = levels and all(isinstance(level, str) for level in levels) and levels == sorted(levels)
+    if is_sorted_text and not column.type.ordered and not _MEANS_CENSORED.match(levels[0]):
+        raise InputError(
+            f"The levels of {argument} are merely in alphabetical order ({', '.join(levels[:10])}), "
+            "so say which is censored, with censored=.",
+            "censored_not_given",
+        )
 
 
 def as_numbers(values: Any, argument: str) -> NDArray[np.floating]:

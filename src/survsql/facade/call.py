@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from survsql.catalogue import METRICS
 from survsql.errors import INVALID_INPUT, InputError, NotEstimableWarning, SurvsqlWarning
 from survsql.facade.execution import execute, stays_lazy
+from survsql.facade.outcome import check_compared_labels
 from survsql.facade.predictions import Curve
 from survsql.facade.query import Query, Side
 from survsql.facade.sample import Sample
@@ -50,9 +51,10 @@ class Call:
             raise TypeError(f"Unexpected keyword argument {name!r}.{hint}")
         self._options = options
         self.sample = sample = Sample(response, data)
-        self.outcome = sample.outcome.declaring(options.get("censored"), options.get("causes")).with_levels(
-            sample.levels()
-        )
+        outcome = sample.outcome.declaring(options.get("censored"), options.get("causes"))
+        self.outcome = outcome.with_levels(sample.levels(first_is_censored=outcome.censored is None))
+        for _, status in outcome.endpoints:
+            check_compared_labels(status, sample.labels_in)
         weight, self._train = options.get("weight"), train
         self._weight = None if weight is None else sample.add(weight, "weight")
         self._keys = {

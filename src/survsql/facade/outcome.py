@@ -1,7 +1,7 @@
 """A response that is described by column names, and read from `data=`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -136,6 +136,16 @@ def term_of(text: str) -> Term:
     if not isinstance(text, str):
         raise InputError(f"An Outcome takes column names, not {type(text).__name__}. For arrays, use Surv.")
     return parse_term(text) if re.search(r"==|!=|%in%| in [(\[c]|^factor\(", text) else Term(text)
+
+
+def check_compared_labels(term: Term, labels_in: Callable[[str], Sequence[Any]]) -> None:
+    """A misspelt label would make every row an event, or none."""
+    words = [value for value in term.values if isinstance(label_key(value), str) and term.form != "factor"]
+    found = {label_key(label): label for label in labels_in(term.column) if label is not None} if words else {}
+    for word in words:
+        if label_key(word) not in found:
+            listed = ", ".join(sorted(map(str, found.values()))[:20])
+            raise InputError(f"No row of {term.column} is {word!r}. It has: {listed}.", "unknown_label")
 
 
 def _evaluate(table: Table, term: Term) -> Value:

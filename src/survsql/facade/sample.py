@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from survsql.errors import InputError
 from survsql.facade import sources
-from survsql.facade.arrays import as_column, check_same_order, levels_of, pandas_index
+from survsql.facade.arrays import as_column, check_first_level, check_same_order, levels_of, pandas_index
 from survsql.facade.formula import Term
 from survsql.facade.outcome import Outcome
 from survsql.facade.surv import Surv
@@ -87,14 +87,23 @@ class Sample:
     def column(self, name: str) -> Any:
         return self._arrays[name] if name in self._arrays else self._columns()[column_named(name, self.names, "status")]
 
-    def levels(self) -> list[Any]:
+    def levels(self, *, first_is_censored: bool = False) -> list[Any]:
         """The status's declared levels, if it is categorical."""
         name = self.outcome.plain_status
         if name is None:
             return []
         if name not in self._arrays and sources.is_lazy(self.source):
             return sources.enum_levels(self.source, column_named(name, self.names, "status"))
+        if first_is_censored:
+            check_first_level(self.column(name), name)
         return levels_of(self.column(name))
+
+    def labels_in(self, name: str) -> list[Any]:
+        """Those that a column has or declares."""
+        name = column_named(name, self.names, "status")
+        if sources.is_lazy(self.source):
+            return sources.enum_levels(self.source, name) or sources.distinct_values(self.source, name)
+        return levels_of(self.column(name)) or pc.unique(self.column(name)).to_pylist()
 
     def is_list(self, name: str) -> bool:
         return any(word in str(self.schema().field(name).type) for word in ("list<", "list_view<"))

@@ -60,6 +60,12 @@ def enum_levels(source: Any, name: str) -> list[Any]:
     return []
 
 
+def distinct_values(source: Any, name: str) -> list[Any]:
+    if is_relation(source):
+        return [value for (value,) in only(source, [name]).distinct().fetchall()]
+    return list(source.select(name).distinct().to_pyarrow()[0].to_pylist())
+
+
 def read_columns(source: Any, names: Sequence[str]) -> dict[str, pa.Array]:
     if not names:
         return {}

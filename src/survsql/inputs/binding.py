@@ -17,7 +17,7 @@ from survsql.engine.steps import where
 from survsql.engine.values import all_of, any_of, combine, double, doubles, text
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
-from survsql.inputs.columns import Column, resolve, resolve_number
+from survsql.inputs.columns import Column, check_comparable, resolve, resolve_number
 from survsql.inputs.curves import Curves
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.labels import FixedLabels, Labels, Status, label_key
@@ -220,8 +220,16 @@ def _block(cohort: Cohort, curves: Curves, kind: Kind, name: str, model: str) ->
         {name: values},
         screen(values, curves.fixed_times, kind, cohort.dialect),
         text(model) if curves.model is None else resolve(table, curves.model, "model", place).cast("string"),
-        None if cohort.id is None else resolve(table, cohort.id, "id", place),
+        _id(cohort, table, place),
     )
+
+
+def _id(cohort: Cohort, table: Table, place: str) -> Value | None:
+    if cohort.id is None:
+        return None
+    theirs = resolve(table, cohort.id, "id", place)
+    check_comparable(cohort.scored.id, theirs, place)
+    return theirs
 
 
 def _horizons(table: Table, curves: Curves, place: str) -> Series:

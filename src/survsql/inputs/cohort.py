@@ -11,7 +11,16 @@ from ibis.expr.types import Value
 from survsql.engine.dialects import dialect_named, dialect_of
 from survsql.engine.values import ONE, Flag, Text, choose, double
 from survsql.errors import InputError
-from survsql.inputs.columns import Column, as_table, column_named, describe, name_list, resolve, resolve_number
+from survsql.inputs.columns import (
+    Column,
+    as_table,
+    check_comparable,
+    column_named,
+    describe,
+    name_list,
+    resolve,
+    resolve_number,
+)
 from survsql.inputs.labels import FixedLabels, Labels, Status, one_label
 from survsql.inputs.problems import Check
 
@@ -152,5 +161,4 @@ def _check_alike(train: Outcomes, scored: Outcomes) -> None:
     if train.status.columns().keys() != scored.status.columns().keys():
         raise InputError("status is text in one of the table and train, and a number in the other.")
     for ours, theirs in zip(scored.by + scored.strata, train.by + train.strata, strict=True):
-        if not (ours.type().castable(theirs.type()) or theirs.type().castable(ours.type())):
-            raise InputError(f"{ours.get_name()} is {ours.type()} in the table, but {theirs.type()} in train.")
+        check_comparable(ours, theirs, "train")

@@ -53,8 +53,17 @@ def as_table(data: Any, argument: str) -> Table:
 def as_arrow(frame: Any) -> pa.Table:
     library = library_of(frame)
     if library == "pandas":
-        return pa.Table.from_pandas(frame, preserve_index=False)
+        return pa.table(
+            {str(name): pa.array(with_plain_labels(column), from_pandas=True) for name, column in frame.items()}
+        )
     return frame.lazy().collect().to_arrow() if library == "polars" else pa.table(frame)
+
+
+def with_plain_labels(column: Any) -> Any:
+    """A pandas column, with the bands of `pd.cut` and periods as text: no engine has such types."""
+    dtype = column.dtype.categories.dtype if column.dtype == "category" else column.dtype
+    is_odd = str(dtype).startswith(("interval", "period"))
+    return column.map(str, na_action="ignore").astype(object) if is_odd else column
 
 
 def _spark_table(frame: Any) -> Table:
@@ -109,6 +118,11 @@ def resolve_number(table: Table, column: Column, role: str, place: str = "the ta
         hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
         raise NotNumericError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value.get_name())
     return double(value)
+
+
+def check_comparable(ours: Value, theirs: Value, place: str) -> None:
+    if not (ours.type().castable(theirs.type()) or theirs.type().castable(ours.type())):
+        raise InputError(f"{ours.get_name()} is {ours.type()} in the table, but {theirs.type()} in {place}. Cast one.")
 
 
 def name_list(names: str | Sequence[str] | None, role: str) -> list[str]:

@@ -41,7 +41,7 @@ def follow_up(
         return status_observed(_date(table, stop, "stop"), _as_of(table, as_of), final, _like(final, censored))
 
     return {
-        "time": Derived(f"The time from {describe(start)} to {describe(stop)}", time),
+        "time": Derived(f"The time from {describe(start)} to {describe(stop)} (or to as_of, if that is earlier)", time),
         "status": Derived(describe(status), status_seen),
         "censored": censored,
     }

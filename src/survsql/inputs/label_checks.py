@@ -111,7 +111,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             all_of(target.needs_one_cause, n_causes > 1),
             "several_causes",
             "{status} has several causes ({labels}). Name the cause where the metric takes one, "
-            "or pool them on purpose with a status such as `status > 0`.",
+            "or pool them on purpose with a status such as `status != 0`.",
         ),
         Check(
             all_of(target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)),

@@ -104,6 +104,11 @@ def _number(label: str) -> str:
     return f"CASE lower({label}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE TRY_CAST({label} AS DOUBLE) END"
 
 
+def _unquoted(role: str) -> Check:
+    is_quoted = _about(f"{role}_name", "string").startswith("'")
+    return Check(is_quoted, "invalid_argument", f"The {role} {{{role}}} is text. Write the column without quotes.")
+
+
 def _outcomes(table: Table) -> Outcomes:
     status = Status(table.status_number, table.status_word)
     return Outcomes(table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id)
@@ -134,6 +139,7 @@ class MacroCohort(Cohort):
                 "invalid_argument",
                 f"convention must be one of {', '.join(CONVENTIONS)}.",
             ),
+            *(_unquoted(role) for role in ("status", "id")),
             Check(self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."),
             Check(
                 self.censored.given & self.censored.within(self.causes),
@@ -152,7 +158,7 @@ class MacroCohort(Cohort):
 def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: Flag) -> Predictions:
     table = cohort.scored.table
     values = table["values"]
-    wrong_length, checks = table.wrong_length.coalesce(False), []
+    wrong_length, checks = table.wrong_length.coalesce(False), [_unquoted("prediction")]
     causes: Labels = NO_LABELS
     if takes == "causes":
         causes = ArgumentLabels(f"(SELECT {PREFIX}cause_names FROM {PREFIX}source LIMIT 1)", "")
