@@ -25,15 +25,15 @@ MOST_DIGITS = 24
 _ORDER_BY = exp.to_identifier("ORDER BY ", quoted=False)
 
 
-def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect, *, is_one_lane: bool) -> Table:
+def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
     """Rows whose `concordant` and `comparable` add up to the lane's, when every `as_second` is 1."""
     if not dialect.has_framed_rank:
         return PairSums(rows, lanes, dialect, both_roles=False).totals()
-    keys = [] if is_one_lane else [rows[lane] for lane in lanes]
+    keys = [rows[lane] for lane in lanes]
     later = ibis.rank().over(group_by=keys, order_by=[rows.position.desc(), rows.phase.desc()])
     # One narrow key is much quicker to rank than the two that it stands for.
     rows = step("later_rows", rows.select(*lanes, "as_first", "score", later=later.cast("int32")))
-    keys = [rows[key.get_name()] for key in keys]
+    keys = [rows[lane] for lane in lanes]
 
     def rank(*order: str) -> Value:
         return ibis.rank().over(group_by=keys, order_by=[rows[name] for name in order])

@@ -83,7 +83,8 @@ def are_between(series: Series, low: float, high: float, dialect: Dialect) -> Bo
     """True only if every value is there and in range, which is quicker to tell than what is wrong."""
     if isinstance(series, list):
         within = combine(operator.and_, [value.between(double(low), double(high)) for value in series])
-        return within & ~is_missing(total(series)) if dialect.overlooks_nan else within
+        # As a number, the tests run on whole vectors; as a condition, they would filter one by one.
+        return (indicator(within) == 1) & ~is_missing(total(series)) if dialect.overlooks_nan else within
     return (series.mins() >= double(low)) & (series.maxs() <= double(high)) & ~_has_null(series, dialect)
 
 

@@ -26,17 +26,19 @@ def concordance(
     """Pairs weigh 1 if `cells` has no weights, and otherwise the inverse of their chance of being seen."""
     study = cells.study
     rows, lanes = _entries(cells, to_risk, has_competing=has_competing)
-    # A window is quicker without a partition, even one that holds every row.
-    is_alone = study.has_one_horizon and lanes == ["horizon"]
+
+    def counted(rows: Table) -> Table:
+        if not (study.has_one_horizon and lanes == ["horizon"]):
+            return count_pairs(rows, lanes, study.dialect)
+        # Sorting is quicker without a key that is the same on every row.
+        return count_pairs(rows, [], study.dialect).cross_join(study.horizons.select("horizon"))
 
     def weighted(rows: Table) -> Table:
         return PairSums(rows, lanes, study.dialect, both_roles=False).totals()
 
     def without_errors() -> Table:
         needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
-        return fork(
-            rows, needs_sums, weighted, lambda unit: count_pairs(unit, lanes, study.dialect, is_one_lane=is_alone)
-        )
+        return fork(rows, needs_sums, weighted, counted)
 
     both_roles = cache(lambda: PairSums(rows, lanes, study.dialect, both_roles=True))
     pairs = branch(with_errors, lambda: both_roles().totals(), without_errors)

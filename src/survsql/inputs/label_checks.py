@@ -82,7 +82,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
     n_causes = choose(declared.given, declared.count, summary.n_causes)
     later = [
         Check(
-            summary.n_labels > MOST_CAUSES + 1,
+            summary.n_causes > MOST_CAUSES,
             "too_many_causes",
             f"{{status}} has over {MOST_CAUSES} causes. Is it the right column?",
         ),

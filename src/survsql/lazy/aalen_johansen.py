@@ -94,4 +94,6 @@ def _causes(study: Study) -> Table:
     causes = branch(
         wanted.given, lambda: named(wanted), lambda: branch(declared.given, lambda: named(declared), observed)
     )
-    return step("causes", causes.limit(MOST_CAUSES))
+    # Too many are refused, and scoring them first would be slow.
+    counted = step("causes_with_count", causes.mutate(n_causes=causes.count().over()))
+    return step("causes", counted.filter(counted.n_causes <= MOST_CAUSES).drop("n_causes"))
