@@ -33,8 +33,9 @@ demo: $(VENV)/ready
 test: $(VENV)/ready
 	$(BIN)/python $(PYTEST)
 
+# The catalogue-wide cases run here through SQL and ibis, whose queries the other two interfaces share.
 test-duckdb-1.5: .venv-duckdb-1.5/ready
-	.venv-duckdb-1.5/bin/python $(PYTEST)
+	.venv-duckdb-1.5/bin/python $(PYTEST) -k 'not ([numpy- or [cli- or test_targets[ibis or not_stale)'
 
 # Needs PostgreSQL, Java 17 and Chromium, which it installs on Debian.
 test-engines: $(VENV)/engines-ready

@@ -150,7 +150,6 @@ def start_spark(master="local[2]", **settings):
             "spark.sql.shuffle.partitions": "1",
             "spark.sql.adaptive.enabled": "false",
             "spark.sql.codegen.wholeStage": "false",
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         }
         session = SparkSession.builder.master(master).config(map=defaults | settings).getOrCreate()
         session.sparkContext.setLogLevel("ERROR")

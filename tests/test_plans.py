@@ -86,10 +86,10 @@ def spark_nodes(plan):
 
 @pytest.mark.on("spark")
 @pytest.mark.parametrize(
-    "name", ["time_dependent_auc", "concordance_index_incidence", "calibration", "threshold_metrics"]
+    "name", ["time_dependent_auc", "concordance_index_incidence", "calibration", "ipcw_weights", "censoring_curve"]
 )
 def test_spark_spreads_its_work(engine, name):
-    """Run with many partitions, and read how many rows each task and each side of a join really had."""
+    """Run the query, and read how many rows each window and each side of a join really had."""
     frame = engine.session.sql(survsql.to_sql(build(continuous_job(name, conf_level=0.95), engine.table)))
     assert all(row.problem is None for row in frame.collect())
 
@@ -103,6 +103,8 @@ def test_spark_spreads_its_work(engine, name):
     for node in spark_nodes(frame._jdf.queryExecution().executedPlan()):
         if node.nodeName() in ("BroadcastNestedLoopJoin", "CartesianProduct"):
             assert min(rows(node.left()), rows(node.right())) < N / 10, node.simpleString(9)
+        if "Join" in node.nodeName() and "Outer" in str(node.joinType().toString()) and rows(node.left()) < N / 10:
+            assert rows(node.right()) < N / 10, node.simpleString(9)
         if node.nodeName() == "Window":
             windows += 1
             keys = node.partitionSpec().toString()

@@ -9,7 +9,7 @@ from ibis.expr import datatypes as dt
 from ibis.expr.types import BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
-from survsql.engine.steps import step
+from survsql.engine.steps import aggregate, stack, step
 from survsql.engine.values import call
 
 
@@ -44,6 +44,19 @@ def join(
     both = left.outer_join(right, matches).select(*kept, *added, "in_left", "in_right").limit(2**62)
     sides = ["in_left", "in_right"] if how == "inner" else ["in_left"]
     return both.filter([both[side] for side in sides]).select(*kept, *added)
+
+
+def join_many(few: Table, many: Table, on: Sequence[str], dialect: Dialect) -> Table:
+    """A left join in which each of a few rows may match very many."""
+    if not dialect.is_distributed:
+        return join(few, many, on, dialect, how="left")
+    # An outer join would send all the matches of one row to one task. An inner one broadcasts the few.
+    few, many = step("few", few), step("many", many)
+    matched = join(many, few, on, dialect)
+    unmatched = join(few, aggregate(many, on, n_matches=many.count()), on, dialect, how="left")
+    unmatched = unmatched.filter(unmatched.n_matches.coalesce(0) == 0)
+    blanks = {name: ibis.null(dtype) for name, dtype in many.schema().items() if name not in few.columns}
+    return stack([matched, unmatched.mutate(**blanks).select(matched.columns)])
 
 
 def as_lookup(table: Table, dialect: Dialect) -> Table:

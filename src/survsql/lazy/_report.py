@@ -1,12 +1,13 @@
 """The rows of a result: one for everything that was asked for, with a number or with the reason for none."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.joins import join
+from survsql.engine.joins import join, join_many
 from survsql.engine.steps import columns, step
 from survsql.engine.values import INFINITY, all_of, any_of, as_integer, choose, double, first_match, negate, null, text
 from survsql.errors import InputError
@@ -38,15 +39,19 @@ def report(
     extras: Sequence[str] = (),
     diagnostics: Sequence[str] = (),
     with_strata: bool = False,
+    is_long: bool = False,
 ) -> Table:
     """Each group at each of `slots`, with its `values`, which are matched `on` these columns.
 
     `measured` and `extras` are NULL on any problem, and `diagnostics` only when the input is refused. Besides
     those, `values` may have `gap`, a problem of the metric's own; `warning`; and `own_n` to replace the group's `n`.
+    `is_long` says that there is a row per subject or per distinct time.
     """
     cohort = study.cohort
     _check_names(study, [*keys, *measured, *counts, *NOTES, *extras, *diagnostics], with_strata)
-    rows = _grid(study, values, slots, on, counts)
+    grid = _grid(study, slots, with_cases="n_events" in counts and "own_n_events" not in values.columns)
+    attach = join_many if is_long else partial(join, how="left")
+    rows = step("everything", attach(grid, values, [*study.group_keys, *on], study.dialect))
     names = names_in_messages(study, rows)
     unsupported = [lack_of_support(study, rows, names), *([rows.gap] if "gap" in rows.columns else [])]
     if "when_absent" in rows.columns:
@@ -94,14 +99,13 @@ def _check_names(study: Study, result_columns: Sequence[str], with_strata: bool)
         study.names["clash"] = clash
 
 
-def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], counts: Sequence[str]) -> Table:
+def _grid(study: Study, slots: Table | None, *, with_cases: bool) -> Table:
     """Left joins all the way, so that no group or slot vanishes, and an empty table still gets its one row."""
     dialect, groups = study.dialect, study.groups
     rows = groups.select(*study.group_keys, *study.subjects.by_keys, *_GROUP_COLUMNS)
     if slots is not None:
         rows = rows.cross_join(slots)
-    rows = join(rows, values, [*study.group_keys, *on], dialect, how="left")
-    if "n_events" in counts and "own_n_events" not in values.columns:
+    if with_cases:
         rows = join(rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys)
 
     whole_table = summarise(study.statuses, study.cohort, study.target)
@@ -109,7 +113,7 @@ def _grid(study: Study, values: Table, slots: Table | None, on: Sequence[str], c
     for summary in (*summaries, *(row for row, _ in study.table_checks)):
         if summary is not None:
             whole_table = join(whole_table, summary, [], dialect)
-    return step("everything", join(whole_table, step("grid", rows), [], dialect, how="left"))
+    return step("grid", join(whole_table, step("groups_by_slot", rows), [], dialect, how="left"))
 
 
 def _key(study: Study, rows: Table, key: str) -> Value:

@@ -69,7 +69,9 @@ def _rows(study: Study, conf_level: Any, scale: Scale, extras: Sequence[str]) ->
         values = values.rename(t="time", own_n_events="n_events")
         slots, on = slots.cross_join(study.horizons), ["cause", "t"]
     slots = slots.mutate(model=ibis.literal(MARGINAL_MODEL), metric=ibis.literal("aalen_johansen"))
-    return report(study, values, slots=slots, on=on, keys=KEYS, measured=MEASURED, extras=extras)
+    return report(
+        study, values, slots=slots, on=on, keys=KEYS, measured=MEASURED, extras=extras, is_long=study.slots is None
+    )
 
 
 def _causes(study: Study) -> Table:

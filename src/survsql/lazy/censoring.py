@@ -36,7 +36,14 @@ def censoring_curve(cohort: Cohort) -> Table:
     }
     values = curve.select(*study.group_keys, *study.subjects.strata_keys, "time", **measured)
     rows = report(
-        study, values, slots=None, keys=["time"], measured=list(measured), counts=_ROW_COUNTS, with_strata=True
+        study,
+        values,
+        slots=None,
+        keys=["time"],
+        measured=list(measured),
+        counts=_ROW_COUNTS,
+        with_strata=True,
+        is_long=True,
     )
     return in_order(cohort, rows, ["time"], with_strata=True)
 
@@ -70,6 +77,7 @@ def ipcw_weights(cohort: Cohort, horizons: Sequence[float]) -> Table:
         measured=["weight"],
         counts=_ROW_COUNTS,
         with_strata=True,
+        is_long=True,
     )
     return in_order(cohort, result, [*keys, "horizon"])
 
