@@ -140,7 +140,7 @@ def memory_over_many_calls(_):
     for call in range(5000):
         n, width = rng.integers(20, 2000), rng.integers(1, 40)
         surv = survsql.Surv(rng.random(n), np.arange(n) % 2 if call % 2 else np.arange(n) % 2 > 0)
-        survsql.brier_score_incidence(surv, rng.random((n, width)), np.sort(rng.random(width)) / 2, cause=1)
+        survsql.brier_score_incidence(surv, np.sort(rng.random((n, width))), np.sort(rng.random(width)) / 2, cause=1)
         if call % 1000 == 999:
             sizes.append(f"{megabytes('VmRSS'):.0f}")
     yield f"Resident MB after each 1,000 of 5,000 facade calls of varying shape: {', '.join(sizes)}"

@@ -108,7 +108,7 @@ def test_spark_spreads_its_work(engine, name):
         if node.nodeName() == "Window":
             windows += 1
             keys = node.partitionSpec().toString()
-            # Each of these keys splits the rows by time or score. The others leave one task per curve.
-            if not re.search(r"block|_w\d|time|\bp#|score", keys):
+            # Each of these keys splits the rows by time, score or subject. The others leave one task per curve.
+            if not re.search(r"block|_w\d|time|\bp#|score|\bid#", keys):
                 assert rows(node.child()) < N / 10, node.simpleString(9)
     assert windows
