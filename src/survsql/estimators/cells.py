@@ -56,6 +56,12 @@ class Cell:
         """The inverse probability of having been followed for long enough to know the outcome at t."""
         return ibis.ifelse(self.survives, self.survivor_weight, self.exit_weight)
 
+    @property
+    def masses(self) -> dict[str, Value]:
+        """Its whole weight, as a `case` or as a `control`."""
+        mass = only_if(self.v > 0, self.v * self.weight)
+        return {"case": only_if(self.is_case, mass), "control": only_if(~self.is_case, mass)}
+
 
 Terms = Callable[[Cell], Mapping[str, Value]]
 

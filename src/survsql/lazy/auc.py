@@ -9,7 +9,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, branch, columns, stack, step
-from survsql.engine.values import Flag, is_constant, is_given, only_if, ratio
+from survsql.engine.values import Flag, is_constant, is_given, ratio
 from survsql.engine.windows import outranked, rank_sums
 from survsql.errors import InputError
 from survsql.estimators.cells import Cell, Cells
@@ -55,9 +55,7 @@ def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
     study, dialect = cells.study, cells.study.dialect
 
     def classes(rows: Table, cell: Cell, kept: Mapping[str, Value]) -> Table:
-        mass = only_if(cell.v > 0, cell.v * cell.weight)
-        case, control = only_if(cell.is_case, mass), only_if(~cell.is_case, mass)
-        rows = rows.select(**{**kept, "p": cell.p}, case=case, control=control)
+        rows = rows.select(**{**kept, "p": cell.p}, **cell.masses)
         return rows.filter(rows.case + rows.control > 0)
 
     def totals(rows: Table, keys: Sequence[str], beaten: Value) -> Table:

@@ -86,16 +86,7 @@ def _checked(study: Study, thresholds: Any) -> Value:
 def _split_at(cells: Cells, cutoffs: Table) -> Table:
     """The weight on each side of every threshold, from one running sum in which the thresholds take part."""
     study, rows = cells.study, cells.table
-    cell = cells.cell(rows)
-    mass = only_if(rows.v > 0, rows.v * cell.weight)
-    rows = rows.select(
-        *cells.keys,
-        "p",
-        "v",
-        case=only_if(cell.is_case, mass),
-        control=only_if(~cell.is_case, mass),
-        is_threshold=False,
-    )
+    rows = rows.select(*cells.keys, "p", "v", **cells.cell(rows).masses, is_threshold=False)
     markers = cells.slots.select(*cells.slot_keys).cross_join(cutoffs.rename(p="threshold"))
     if study.group_keys:
         markers = markers.cross_join(study.groups.select(*study.group_keys))
