@@ -14,9 +14,11 @@ class Dialect:
     name: str
     # Its `typeof`, and what that calls text. They let a query tell whether it runs where it was built for.
     fingerprint: tuple[str, str] | None = None
+    hash_function: str | None = None
     zips_unnests: bool = False
     has_framed_rank: bool = False
-    has_list_count: bool = False
+    # It computes on whole vectors, where a chain of conditions would filter them one by one.
+    is_vectorised: bool = False
     # It reads 1e0 as a double, not as a decimal.
     has_double_literals: bool = False
     has_query_function: bool = False
@@ -28,8 +30,9 @@ class Dialect:
     overestimates_groups: bool = False
     # PostgreSQL has no statistics on a CTE, guesses one row, and then picks a nested loop.
     needs_forced_hash_joins: bool = False
-    # It may take a NaN in a Parquet file to be within the column's range.
-    overlooks_nan: bool = False
+    # Its workers can share an aggregate of a table, but not a join with a step. It also pastes a subquery's
+    # expressions into every use of them, and then takes each to have as many values as the table has rows.
+    aggregates_first: bool = False
     raises_on_underflow: bool = False
     raises_past_array_end: bool = False
     # A window's partition goes to one task.
@@ -41,12 +44,12 @@ class Dialect:
 DUCKDB = Dialect(
     "duckdb",
     ("typeof", "VARCHAR"),
+    hash_function="hash",
     zips_unnests=True,
     has_framed_rank=True,
-    has_list_count=True,
+    is_vectorised=True,
     has_double_literals=True,
     has_query_function=True,
-    overlooks_nan=True,
     keeps_steps_nested=True,
     streams_windows=True,
     overestimates_groups=True,
@@ -54,14 +57,17 @@ DUCKDB = Dialect(
 POSTGRES = Dialect(
     "postgres",
     ("pg_typeof", "character varying"),
+    hash_function="hashfloat8",
     zips_unnests=True,
     needs_forced_hash_joins=True,
+    aggregates_first=True,
     raises_on_underflow=True,
     keeps_steps_nested=True,
 )
 SPARK = Dialect(
     "pyspark",
     ("typeof", "string"),
+    hash_function="hash",
     has_double_literals=True,
     raises_past_array_end=True,
     is_distributed=True,

@@ -14,10 +14,10 @@ from sqlglot import exp
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
+from survsql.engine.running import running_sums
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, step
 from survsql.engine.values import ZERO, call, double, doubles, indicator, only_if
-from survsql.engine.windows import running_sums
 
 RADIX = 4
 MOST_DIGITS = 24
@@ -96,9 +96,9 @@ class PairSums:
         keys = [*self.lanes, "position", "phase"]
         at = step("at_position", aggregate(rows, keys, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
         starts = double(indicator(at.firsts > 0))
-        before, totals = {"rank": starts, "later": at.seconds}, {"top_rank": starts}
+        before, totals = {"rank": starts, "later": at.seconds}, {"top_rank": "rank"}
         if self.both_roles:
-            before["later_firsts"], totals["all_firsts"] = at.firsts, at.firsts
+            before["later_firsts"], totals["all_firsts"] = at.firsts, "later_firsts"
         at = running_sums(
             at, self.dialect, partition=self.lanes, order=[-at.position, -at.phase], before=before, totals=totals
         )
@@ -121,7 +121,7 @@ class PairSums:
         points = step("points", points)
         before, totals = {"later_tied": points.as_second}, {}
         if self.both_roles:
-            before["later_tied_firsts"], totals["tied_firsts"] = points.as_first, points.as_first
+            before["later_tied_firsts"], totals["tied_firsts"] = points.as_first, "later_tied_firsts"
         points = running_sums(
             points, self.dialect, partition=[*self.lanes, "score"], order=[points["rank"]], before=before, totals=totals
         )

@@ -10,7 +10,7 @@ from ibis.expr.types import ArrayValue, BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.steps import step
-from survsql.engine.values import call, combine, double, indicator, is_constant, is_missing
+from survsql.engine.values import ONE, ZERO, all_of, any_of, call, combine, indicator, is_constant, is_missing
 
 Series: TypeAlias = list[Value] | ArrayValue
 
@@ -69,9 +69,7 @@ def position_of_highest(series: Series) -> Value:
 
 def _has_null(series: Series, dialect: Dialect) -> BooleanValue:
     if isinstance(series, list):
-        return combine(operator.or_, [value.isnull() for value in series])
-    if dialect.has_list_count:
-        return call("list_count", series, returns="int64") < series.length()
+        return total(series).isnull() if dialect.is_vectorised else any_of(*(each.isnull() for each in series))
     return series.filter(lambda value: value.isnull()).length() > 0
 
 
@@ -79,13 +77,20 @@ def has_missing(series: Series, dialect: Dialect) -> BooleanValue:
     return is_missing(highest(series)) | _has_null(series, dialect)
 
 
-def are_between(series: Series, low: float, high: float, dialect: Dialect) -> BooleanValue:
-    """True only if every value is there and in range, which is quicker to tell than what is wrong."""
+def look_like_probabilities(series: Series, dialect: Dialect) -> BooleanValue:
+    """True only if every value is there and in [0, 1], which is quicker to tell than what is wrong. It may miss a 1."""
+    if not dialect.is_vectorised:
+        if isinstance(series, list):
+            return all_of(*(each.between(ZERO, ONE) for each in series))
+        return (series.mins() >= ZERO) & (series.maxs() <= ONE) & ~_has_null(series, dialect)
+
+    def floor(value: Value) -> Value:
+        return call("floor", value, returns="float64")
+
+    # Parquet's statistics would answer a range test, and they leave NaN out. See `is_missing`.
     if isinstance(series, list):
-        within = combine(operator.and_, [value.between(double(low), double(high)) for value in series])
-        # As a number, the tests run on whole vectors; as a condition, they would filter one by one.
-        return (indicator(within) == 1) & ~is_missing(total(series)) if dialect.overlooks_nan else within
-    return (series.mins() >= double(low)) & (series.maxs() <= double(high)) & ~_has_null(series, dialect)
+        return total([floor(each).abs() for each in series]) == ZERO
+    return series.filter(lambda value: ~floor(value).identical_to(ZERO)).length() == 0
 
 
 def spread(table: Table, keep: Mapping[str, Value], series: Mapping[str, Series], dialect: Dialect) -> Table:

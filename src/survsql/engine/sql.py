@@ -11,9 +11,9 @@ from ibis.expr.types import Expr
 from sqlglot import exp
 
 from survsql.engine.dialects import SPARK, Dialect
-from survsql.engine.steps import STEP_PREFIX, sources_of
+from survsql.engine.steps import FENCE, STEP_PREFIX, sources_of
 from survsql.engine.tidy import tidy
-from survsql.engine.values import PARAMETER
+from survsql.engine.values import LAST_KNOWN, PARAMETER
 
 _SERIAL = re.compile(r"_\d+$")
 
@@ -62,11 +62,17 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
     tree = flattened(expr)
     tree.set("with_", exp.With(expressions=ctes))
     inputs = {table.name: table.schema.names for table, definition in sources.items() if definition is None}
-    return tree, tidy(tree, inputs, dialect)
+    read = tidy(tree, inputs, dialect)
+    for cte in tree.ctes:
+        if cte.alias.startswith(STEP_PREFIX + FENCE):
+            cte.this.set("offset", exp.Offset(expression=exp.Literal.number(0)))
+    return tree, read
 
 
 def _editable(node: Any) -> Any:
     """A copy that sqlglot can walk and edit. ibis shares nodes between parents, and puts some in tuples."""
+    if isinstance(node, exp.Anonymous) and node.name.lower() == LAST_KNOWN:
+        return exp.IgnoreNulls(this=exp.LastValue(this=_editable(node.expressions[0])))
     if isinstance(node, exp.Expression):
         return type(node)(**{key: _editable(argument) for key, argument in node.args.items()})
     return [_editable(item) for item in node] if isinstance(node, list | tuple) else node

@@ -10,9 +10,11 @@ from ibis.expr import operations as ops
 from ibis.expr.datatypes import highest_precedence
 from ibis.expr.types import Expr, Value
 
+from survsql.engine.dialects import Dialect
 from survsql.engine.values import Flag
 
 STEP_PREFIX = "survsql_"
+FENCE = "computed"
 _serial = itertools.count()
 _definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
 
@@ -30,6 +32,11 @@ def step(name: str, table: Table) -> Table:
     reference = ibis.table(table.schema(), name=step_name(name))
     _definitions[reference.op()] = table
     return reference
+
+
+def fence(table: Table, dialect: Dialect) -> Table:
+    """The same rows, each computed once, whatever reads them."""
+    return step(FENCE, table) if dialect.aggregates_first else table
 
 
 def sources_of(expr: Expr) -> dict[ops.UnboundTable, Table | None]:

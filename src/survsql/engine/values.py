@@ -123,9 +123,22 @@ def combine(operation: Callable[[Any, Any], Any], terms: Sequence[Any]) -> Any:
     return operation(combine(operation, terms[:middle]), combine(operation, terms[middle:]))
 
 
+def round_up(value: Value, steps: Sequence[Value]) -> Value:
+    """The first of the ascending `steps` that is at least `value`, or else the last; by bisection."""
+    if len(steps) <= 4:
+        return first_match([(value <= each, each) for each in steps[:-1]], steps[-1])
+    middle = len(steps) // 2
+    return ibis.ifelse(value <= steps[middle - 1], round_up(value, steps[:middle]), round_up(value, steps[middle:]))
+
+
 def indicator(condition: Value) -> Value:
     """1 or 0. This is the one integer type that PostgreSQL casts a boolean to."""
     return condition.cast("int32")
+
+
+def count_if(condition: Value) -> Value:
+    """A count takes a third of the memory of a sum, per group, and a FILTER clause is slower than either."""
+    return condition.nullif(False).count()
 
 
 def as_integer(count: Value) -> Value:
@@ -213,6 +226,13 @@ def call(name: str, *arguments: Value, returns: Any, aggregate: bool = False) ->
     return _builtin(name, tuple(value.type() for value in arguments), returns, aggregate)(*arguments)
 
 
+def checksum(number: Value, dialect: Dialect) -> Value:
+    """A sum that tells one set of numbers from another, and does not depend on their order."""
+    if dialect.hash_function:
+        return call(dialect.hash_function, number, returns="int64").sum()
+    return (ibis.ifelse(is_within(number, 0, 1e12), number * 1000, ZERO).cast("int64") % 1_000_003 + 1).sum()
+
+
 def runs_elsewhere(dialect: Dialect) -> Flag:
     if dialect.fingerprint is None:
         return False
@@ -221,6 +241,12 @@ def runs_elsewhere(dialect: Dialect) -> Flag:
 
 
 PARAMETER = "survsql_parameter"
+LAST_KNOWN = "survsql_last_known"
+
+
+def last_known(value: Value) -> Value:
+    """`last_value(value IGNORE NULLS)`, which ibis can't spell."""
+    return call(LAST_KNOWN, value, returns=value.type(), aggregate=True)
 
 
 def parameter(name: str, dtype: str) -> Value:

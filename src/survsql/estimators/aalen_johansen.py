@@ -8,9 +8,9 @@ from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
+from survsql.engine.running import running_sums
 from survsql.engine.steps import aggregate, stack, step
 from survsql.engine.values import indicator, log_or_minus_infinity, only_if, ratio, root
-from survsql.engine.windows import running_sums
 
 _KINDS = ("cases", "others", "censored")
 _MOMENTS: dict[str, Callable[[Value, Value], Value]] = {
@@ -41,9 +41,10 @@ def incidence(
     rows = _with_wanted_times(tallies, at, curves, dialect)
 
     later = {"later": rows.cases + rows.others + rows.censored}
-    totals = {"total": later["later"]}
+    totals = {"total": "later"}
     if with_error:
-        later["later_squared"] = totals["total_squared"] = sum(rows[f"{kind}_squared"] for kind in _KINDS)
+        later["later_squared"] = sum(rows[f"{kind}_squared"] for kind in _KINDS)
+        totals["total_squared"] = "later_squared"
     rows = step(
         "risk_sets", running_sums(rows, dialect, partition=curves, order=[-rows.time], before=later, totals=totals)
     )

@@ -1,16 +1,18 @@
 """G, the Kaplan-Meier curve of the censoring times, and the weights that follow from it."""
 
-from functools import partial
-
 import ibis
 from ibis import Table
+from ibis.expr.types import Value
 
 from survsql.engine.joins import join
+from survsql.engine.running import running_sums
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import ONE, ZERO, Flag, all_of, choose, log_or_minus_infinity, negate, only_if, reciprocal
-from survsql.engine.windows import running_sums
+from survsql.engine.values import ONE, ZERO, Flag, all_of, any_of, choose, negate, only_if, reciprocal
 from survsql.estimators.conventions import Rule
-from survsql.inputs.study import Study
+from survsql.inputs.study import LANDMARKS, Study
+
+# The logarithm of a double is less than 2^10.
+_HAZARD_SCALE = 2.0**53
 
 
 def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False) -> Table:
@@ -18,21 +20,44 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
 
     With `share_case_times`, each stratum also has a row at the case times of the rest of its group.
     """
-    keys, dialect = study.stratum_keys, study.dialect
-    kept = [*keys, "time", "end", "last", "fit_events", "fit_censored"]
-    times = study.valid(study.counts, "end", "last")
+    keys = study.stratum_keys
+    kept = [*keys, "time", "fit_events", "fit_censored"]
+    times = study.valid(study.counts)
     times = branch(share_case_times, lambda: _with_shared_times(study, times, kept), lambda: times.select(kept))
 
-    leaving = times.fit_events + times.fit_censored
-    along_time = partial(running_sums, dialect=dialect, partition=keys, is_one_partition=study.cohort.is_whole)
-    risk = along_time(times, order=[-times.time], before={"later": leaving})
-    risk = step("risk_sets", risk)
-    staying = choose(rule.events_leave_first, risk.later, risk.later + risk.fit_events)
-    log_step = only_if(risk.fit_censored > 0, log_or_minus_infinity(staying / (staying + risk.fit_censored)))
-    steps = step("censoring_steps", risk.mutate(log_step=log_step))
-    logs = along_time(steps, order=[steps.time], before={"log_g": steps.log_step})
-    curve = step("log_censoring_curve", logs)
-    curve = curve.select(*kept, "later", g_before=curve.log_g.exp(), g_at=(curve.log_g + curve.log_step).exp())
+    def hazard(rows: Table) -> Value:
+        """Minus the logarithm of G's step. The last step may go to 0, and is left out."""
+        staying = choose(rule.events_leave_first, rows.later, rows.later + rows.fit_events)
+        return only_if((rows.fit_censored > 0) & (staying > 0), ((staying + rows.fit_censored) / staying).ln())
+
+    # Risk sets add up from the last time, so the hazard does too, and one sort serves both.
+    rows = running_sums(
+        times,
+        study.dialect,
+        partition=keys,
+        order=[-times.time],
+        before={"later": times.fit_events + times.fit_censored},
+        then=lambda rows: {"later_hazard": hazard(rows)},
+        totals={"whole_hazard": "later_hazard"},
+        scales={"later_hazard": _HAZARD_SCALE} | ({"later": 1} if study.cohort.is_weighted is False else {}),
+        is_one_partition=study.cohort.is_whole,
+    )
+    rows = step("hazards", study.with_strata(rows, *LANDMARKS))
+    reaches_zero = any_of(rule.events_leave_first, rows.fit_last_event < rows.fit_end)
+    log_g_at = rows.later_hazard - rows.whole_hazard
+
+    def g(is_before_first: Value, is_past_end: Value, logarithm: Value) -> Value:
+        return ibis.cases((is_before_first, ONE), (all_of(reaches_zero, is_past_end), ZERO), else_=logarithm.exp())
+
+    curve = rows.select(
+        *kept,
+        "end",
+        "last",
+        "later",
+        g_before=g(rows.time <= rows.fit_first_censored, rows.time > rows.fit_end, log_g_at + hazard(rows)),
+        g_at=g(rows.time < rows.fit_first_censored, rows.time >= rows.fit_end, log_g_at),
+    )
+    curve = step("censoring_steps", curve)
 
     event_g = choose(all_of(rule.events_use_g_at, curve.g_at > 0), curve.g_at, curve.g_before)
     curve = curve.mutate(
@@ -45,7 +70,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
 
 def _with_shared_times(study: Study, times: Table, kept: list[str]) -> Table:
     case_times = times.filter(times.n_cases > 0).select(*study.group_keys, "time").distinct()
-    strata = study.strata.select(*study.stratum_keys, "end", "last")
+    strata = study.strata.select(*study.stratum_keys)
     shared = join(case_times, strata, study.group_keys, study.dialect).mutate(fit_events=ZERO, fit_censored=ZERO)
     both = stack([times.select(kept), shared])
     sums = {name: both[name].sum() for name in ("fit_events", "fit_censored")}
@@ -55,13 +80,17 @@ def _with_shared_times(study: Study, times: Table, kept: list[str]) -> Table:
 def at_horizons(study: Study, curve: Table, rule: Rule) -> Table:
     """A row per stratum and horizon, with the G that survivors use and their weight."""
     # G never rises, so its value at t is its least up to t. Every stratum keeps at least its last row.
-    drops = curve.filter((curve.fit_censored > 0) | (curve.time == curve["last"])).cross_join(study.horizons)
+    drops = curve.filter((curve.fit_censored > 0) | (curve.time == curve["last"]))
+    drops = study.between_horizons(drops, study.stratum_keys, least=["end", "g_before", "g_at"])
+    drops = drops.cross_join(study.horizons)
     at = aggregate(
         drops,
         [*study.stratum_keys, "horizon"],
         t=drops.t.max(),
         end=drops.end.max(),
-        g_before=ibis.ifelse(drops.time < drops.t, drops.g_at, ONE).min(),
+        g_before=ibis.cases(
+            (drops.time < drops.t, drops.g_at), (drops.time == drops.t, drops.g_before), else_=ONE
+        ).min(),
         g_at=ibis.ifelse(drops.time <= drops.t, drops.g_at, ONE).min(),
     )
     is_closing = all_of(rule.has_closing_day, at.t == at.end)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import ibis
 from ibis import Table
 
+from survsql.engine.running import running_sums
 from survsql.engine.steps import aggregate, columns, stack, step
 from survsql.engine.values import INFINITY, ZERO, all_of, choose, only_if, ratio, root
-from survsql.engine.windows import running_sums
 from survsql.estimators.cells import Cells
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.target import CENSORED

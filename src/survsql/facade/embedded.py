@@ -25,7 +25,9 @@ def run(sql: str, tables: Mapping[str, Any]) -> pa.Table:
         cursor.execute("SET enable_progress_bar = false")
         for name, table in tables.items():
             cursor.register(name, table)
-        return cursor.sql(sql).to_arrow_table()
+        # As a relation, the query would be parsed and bound twice.
+        cursor.execute(f"CREATE TEMP TABLE survsql_answer AS {sql}")
+        return cursor.table("survsql_answer").to_arrow_table()
 
 
 def _after_fork() -> None:

@@ -35,9 +35,8 @@ def execute(query: Query, sample: Sample, train: Sample | None, horizons: tuple[
     if not stays_lazy(sample, train):
         inputs = [side.in_memory() for side in (sample, train) if side is not None]
         tables, schemas = zip(*inputs, strict=True)
-        return embedded.run(
-            _sql(query, schemas, (_SCORED, _TRAIN), horizons), dict(zip((_SCORED, _TRAIN), tables, strict=False))
-        )
+        sql = _sql(replace(query, is_in_memory=True), schemas, (_SCORED, _TRAIN), horizons)
+        return embedded.run(sql, dict(zip((_SCORED, _TRAIN), tables, strict=False)))
     if isinstance(sample.source, Table):
         fitted = None
         if train is not None:

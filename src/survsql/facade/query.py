@@ -40,6 +40,7 @@ class Query:
     survival: bool
     cohort_options: tuple[tuple[str, Any], ...]
     options: tuple[tuple[str, Any], ...]
+    is_in_memory: bool = False
 
     def build(self, table: Table, train: Table | None, horizons: tuple[float, ...] | None) -> Table:
         def side(source: Table) -> Side:
@@ -64,6 +65,7 @@ class Query:
             train=train,
             **dict(self.cohort_options),
         )
+        cohort.may_vary = not self.is_in_memory
         curves = {key: Curves(x.form, x.columns, horizons, survival=self.survival) for key, x in self.curves}
         tau = horizons[0] if curves and horizons else horizons
         return self.apply(cohort, curves.get(None, curves), tau, **dict(self.options))

@@ -66,6 +66,8 @@ class Cohort:
     is_stratified: Flag
     # There are no groups and no strata. Only a macro needs this, since it has their keys either way.
     is_whole: Flag = False
+    # Two reads of a view may give different rows. The facade knows that arrays in memory don't.
+    may_vary: bool = True
     is_weighted: Flag
     has_float32_time: Flag
     drop_missing: Flag

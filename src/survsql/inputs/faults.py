@@ -75,5 +75,6 @@ LAST_DROPPABLE = Fault.PREDICTION_GAP.number
 
 
 def first_fault(found: Mapping[Fault, Flag], *, unless: Flag = False) -> Value:
+    """`unless` is a quick test that rules them all out."""
     faults = [(found[fault], fault.number) for fault in Fault if fault in found]
     return first_match([(unless, 0), *faults], 0).cast("int8")

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import ZERO, Flag, all_of, any_of, choose, is_within, negate
+from survsql.engine.values import Flag, all_of, any_of, checksum, choose, negate
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Status
 from survsql.inputs.problems import Check
@@ -16,25 +15,22 @@ from survsql.inputs.target import Target, is_censored, status_faults
 _MOST_LABELS_READ = 1000
 
 
-def _marked_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]) -> Table:
-    """One read of the rows, with a `mark` whose sum tells one set of them from another."""
+def _all_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]) -> Table:
+    """One read of the scored and the training rows, with their `time`."""
 
-    def marked(source: Outcomes) -> Table:
-        ticks = ibis.ifelse(is_within(source.time, 0, 1e12), source.time * 1000, ZERO).cast("int64")
-        return source.table.select(**columns(source), mark=ticks % 1_000_003 + 1)
+    def read(source: Outcomes) -> Table:
+        return source.table.select(**columns(source), time=source.time)
 
     train = cohort.train
     if train is None:
-        return marked(cohort.scored)
-    return branch(
-        cohort.has_train, lambda: stack([marked(cohort.scored), marked(train)]), lambda: marked(cohort.scored)
-    )
+        return read(cohort.scored)
+    return branch(cohort.has_train, lambda: stack([read(cohort.scored), read(train)]), lambda: read(cohort.scored))
 
 
 def statuses_found(cohort: Cohort) -> Table:
     """The distinct statuses, with `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
-    rows = _marked_rows(cohort, lambda source: source.status.columns())
-    found = aggregate(rows, list(cohort.scored.status.columns()), mark=rows.mark.sum())
+    rows = _all_rows(cohort, lambda source: source.status.columns())
+    found = aggregate(rows, list(cohort.scored.status.columns()), mark=checksum(rows.time, cohort.dialect))
     found = step("distinct_statuses", found.limit(_MOST_LABELS_READ))
     status = Status.in_table(found)
     censored = is_censored(cohort, status)
@@ -44,12 +40,16 @@ def statuses_found(cohort: Cohort) -> Table:
 
 def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
     """One row, whatever the table holds."""
-    status, key = Status.in_table(found), found.label.lower()
+    status = Status.in_table(found)
+
+    def count(where: Value | None = None) -> Value:
+        return found.label.count(where=where) if status.word is None else found.label.lower().nunique(where=where)
+
     summary = found.aggregate(
         labels=found.label.collect(),
-        n_labels=key.nunique(),
-        n_causes=key.nunique(where=found.is_cause),
-        n_wanted=key.nunique(where=found.is_cause & target.causes.holds(status)),
+        n_labels=count(),
+        n_causes=count(found.is_cause),
+        n_wanted=count(found.is_cause & target.causes.holds(status)),
         n_censored_labels=found.count(where=found.is_censored),
         n_words=found.count(where=status.is_word),
         n_one_or_two=found.count(where=found.label.isin(["1", "2"])),
@@ -57,8 +57,10 @@ def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
         only_cause=found.label.min(where=found.is_cause),
         mark=found.mark.sum(),
     )
-    again = _marked_rows(cohort, lambda _: {})
-    return step("status_summary", summary.cross_join(again.aggregate(second_mark=again.mark.sum())))
+    if cohort.may_vary:
+        again = _all_rows(cohort, lambda _: {})
+        summary = summary.cross_join(again.aggregate(second_mark=checksum(again.time, cohort.dialect)))
+    return step("status_summary", summary)
 
 
 def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[Check], list[Check]]:
@@ -87,7 +89,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             f"{{status}} has over {MOST_CAUSES} causes. Is it the right column?",
         ),
         Check(
-            summary.mark != summary.second_mark,
+            cohort.may_vary and summary.mark != summary.second_mark,
             "unstable_rows",
             "The table gives other rows each time it is read, as a random sample does. Store it first.",
         ),

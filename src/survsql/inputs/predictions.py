@@ -1,6 +1,5 @@
 """Predictions of any layout, as series on the rows of a table."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -104,7 +103,9 @@ class Predictions:
             found |= {
                 Fault.NEGATIVE_PROBABILITY: all_of(is_incidence, too_low),
                 Fault.HUGE_PROBABILITY: all_of(is_incidence, screen.highest > 100),
-                Fault.PERCENTAGE: too_low | (screen.highest > double(1 + PROBABILITY_TOLERANCE)),
+                Fault.PERCENTAGE: any_of(
+                    all_of(self.is_survival, too_low), screen.highest > double(1 + PROBABILITY_TOLERANCE)
+                ),
             }
         return found
 
@@ -123,7 +124,6 @@ def screen(values: Series, times: tuple[float, ...] | None, kind: Kind, dialect:
 
 
 def screen_of(values: Series, wrong_length: Flag, rise: Value, kind: Kind, dialect: Dialect) -> Screen:
-    low, high = (0, 1) if kind == "probability" else (-math.inf, math.inf)
-    is_plain = all_of(negate(wrong_length), series.are_between(values, low, high, dialect))
-    ends = series.lowest(values), series.highest(values)
-    return Screen(series.has_missing(values, dialect), *ends, wrong_length, rise, is_plain)
+    missing = series.has_missing(values, dialect)
+    is_plain = kind == "probability" and all_of(negate(wrong_length), series.look_like_probabilities(values, dialect))
+    return Screen(missing, series.lowest(values), series.highest(values), wrong_length, rise, is_plain)

@@ -1,6 +1,6 @@
 """A cohort and what is scored on it, counted and checked. Every estimator starts here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,26 +9,28 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.joins import as_lookup, join
-from survsql.engine.steps import aggregate, branch, stack, step, where
+from survsql.engine.steps import aggregate, branch, fence, stack, step, where
 from survsql.engine.values import (
     INFINITY,
+    ONE,
     ZERO,
     Flag,
     all_of,
-    any_of,
+    choose,
+    count_if,
     double,
     first_match,
-    indicator,
     is_between,
     negate,
     only_if,
+    round_up,
 )
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.faults import LAST_DROPPABLE
 from survsql.inputs.label_checks import statuses_found
 from survsql.inputs.matching import Matching
-from survsql.inputs.predictions import Predictions
+from survsql.inputs.predictions import Block, Predictions
 from survsql.inputs.problems import Check
 from survsql.inputs.slots import Slots, horizon_slots, prediction_slots
 from survsql.inputs.subjects import Subjects
@@ -38,7 +40,13 @@ DROPPED = -1
 IN_TRAIN = 64
 # `fault * FAULT_UNIT + rows` orders faults by priority, so one MIN finds the first and its count.
 FAULT_UNIT = 2**48
-_MOST_GRID_TIMES = 64
+# The times at which a stratum's censoring curve starts and ends.
+LANDMARKS = ("end", "last", "fit_end", "fit_last_event", "fit_first_censored")
+_MOST_SPELLED_HORIZONS = 256
+
+
+def without_faults(subjects: Table) -> Table:
+    return subjects.filter(subjects.fault == 0) if "fault" in subjects.columns else subjects
 
 
 class Study:
@@ -57,13 +65,16 @@ class Study:
     ) -> None:
         self.cohort, self.target, self.predictions = checked_cohort(cohort), target, predictions
         self.dialect, self._needs_squares = cohort.dialect, needs_squares
+        times = sorted(predictions.fixed_times or ()) if predictions else []
+        self._known_horizons = times if len(times) <= _MOST_SPELLED_HORIZONS else []
         # Without a censoring curve, all times between two horizons are alike, and are counted together.
-        times = predictions.fixed_times if predictions and needs_curve is False else None
-        self._grid = sorted(times) if times and len(times) <= _MOST_GRID_TIMES else None
+        self._grid = needs_curve is False and bool(self._known_horizons)
         self.has_train = all_of(uses_train, cohort.has_train)
         self.subjects = Subjects(cohort, target, None if predictions is None else predictions.last_horizon)
         self.group_keys = ["group_id"] if cohort.scored.by else []
         self.stratum_keys = self.group_keys + (["stratum_id"] if cohort.scored.strata else [])
+        # A stratum's id is unique across the groups, and each further key slows a join.
+        self.stratum_key = self.stratum_keys[-1:]
         self.table_checks: list[tuple[Table, str]] = []
         self.names = dict(cohort.names)
         self.argument_checks = [*cohort.argument_checks, *(predictions.checks if predictions else ())]
@@ -101,44 +112,50 @@ class Study:
             return self.slots.table.select("horizon", "t")
         return step("distinct_horizons", self.slots.table.select("horizon", "t").distinct())
 
-    def beside(self, carried: Mapping[str, Value], *, screened: Flag = True) -> Table:
-        """Subjects whose predictions are on their own row.
+    @property
+    def block(self) -> Block:
+        """The predictions that are on the subjects' own rows."""
+        assert self.predictions is not None and self.predictions.beside is not None
+        return self.predictions.beside
+
+    def beside(self, carried: Mapping[str, Value], *, checked: Flag = True) -> Table:
+        """Subjects whose predictions are on their own row. Unless `checked`, none has a fault.
 
         Each call is a scan of its own, so that no engine copies the predictions into a shared step.
         """
-        assert self.predictions is not None and self.predictions.beside is not None
-        source = self.cohort.scored
-        screen = self.predictions.beside.screen
-        found = {} if screened is False else self.predictions.faults(screen, self.cohort.drop_missing)
-        columns = self.subjects.columns(
-            source,
-            {fault: all_of(screened, flag) for fault, flag in found.items()},
-            has_none=any_of(negate(screened), screen.is_plain),
-        )
-        columns |= carried
-        if source.has_id is True:
+        assert self.predictions is not None
+        source, screen = self.cohort.scored, self.block.screen
+        found = self.predictions.faults(screen, self.cohort.drop_missing)
+        columns = self.subjects.columns(source, found, has_none=screen.is_plain) | carried
+        columns["fault"] = choose(checked, columns["fault"], 0)
+        if checked is False:
+            del columns["fault"]
+        elif source.has_id is True:
             return self.subjects.by_id(source, columns, merge=False, within=self.subjects.by_keys).select(*columns)
-        return where(source.table, negate(source.has_id)).select(**columns)
+        return where(source.table, source.has_id is True or negate(source.has_id)).select(**columns)
 
-    def valid(self, subjects: Table, *stratum_columns: str) -> Table:
+    def valid(self, subjects: Table) -> Table:
         """The rows that have no fault, with their group's and stratum's ids."""
-        rows = subjects.filter(subjects.fault == 0)
-        added = [*self.stratum_keys, *stratum_columns]
-        if not added:
+        rows = without_faults(subjects)
+        if not self.stratum_keys:
             return rows
         keys = self.subjects.by_keys + self.subjects.strata_keys
-        return join(rows, self._lookup.select(*keys, *added), [], self.dialect, nullable=keys)
+        return join(rows, self._lookup.select(*keys, *self.stratum_keys), [], self.dialect, nullable=keys)
+
+    def with_strata(self, table: Table, *names: str) -> Table:
+        """`table`, with these columns of its rows' strata."""
+        return join(table, self._lookup.select(*self.stratum_key, *names), self.stratum_key, self.dialect)
 
     @cached_property
     def _lookup(self) -> Table:
         keys = self.subjects.by_keys + self.subjects.strata_keys
-        strata = self.strata.select(*keys, *self.stratum_keys, "end", "last")
+        strata = self.strata.select(*keys, *self.stratum_keys, *LANDMARKS)
         return as_lookup(strata, self.dialect) if keys else strata
 
     @cached_property
     def counts(self) -> Table:
         """A row per stratum and time, and a row per group and fault. `fit_*` is what G is fitted on."""
-        scored = self._scored()
+        scored = fence(self._scored(), self.dialect)
 
         def with_train() -> Table:
             assert self.cohort.train is not None
@@ -160,14 +177,14 @@ class Study:
         counts, by = self.counts, self.subjects.by_keys
         keys, ok = by + self.subjects.strata_keys, counts.fault == 0
 
+        def last(prefix: str, name: str) -> Value:
+            if self._grid:
+                return counts[f"{prefix}last_{name}"].max(where=ok)
+            return counts.time.max(where=counts[prefix + name] > 0)
+
         def end(prefix: str) -> Value:
-            last_event, last_censored = (
-                counts[f"{prefix}last_{name}"].max(where=ok)
-                if self._grid
-                else counts.time.max(where=counts[prefix + name] > 0)
-                for name in ("events", "censored")
-            )
-            return ibis.ifelse(last_censored >= last_event.coalesce(ZERO), last_censored, INFINITY)
+            last_censored = last(prefix, "censored")
+            return ibis.ifelse(last_censored >= last(prefix, "events").coalesce(ZERO), last_censored, INFINITY)
 
         faulty_rows = ibis.greatest(counts.n, counts.fit_n)
         strata = aggregate(
@@ -183,6 +200,9 @@ class Study:
             rise=counts.rise.sum(where=ok),
             last=counts.time.max(),
             end=end("") if self.has_train is False else ibis.least(end(""), end("fit_")),
+            fit_end=end("fit_"),
+            fit_last_event=last("fit_", "events").coalesce(-ONE),
+            fit_first_censored=counts.time.min(where=counts.fit_censored > 0),
         )
         ids = {
             name: ibis.dense_rank().over(order_by=order)
@@ -216,9 +236,24 @@ class Study:
         """`table`, with these columns of its rows' groups."""
         return join(table, self.groups.select(*self.group_keys, *names), self.group_keys, self.dialect)
 
+    def between_horizons(
+        self, rows: Table, keys: Sequence[str], *, summed: Sequence[str] = (), least: Sequence[str] = ()
+    ) -> Table:
+        """Merge the times that no horizon tells apart into their last, so that few rows meet every horizon."""
+        if self._grid or len(self._known_horizons) < 3:
+            return rows
+        merged = rows.aggregate(
+            by=[*(rows[key] for key in keys), self._next_horizon(rows.time).name("next_horizon")],
+            time=rows.time.max(),
+            **{name: rows[name].sum() for name in summed},
+            **{name: rows[name].min() for name in least},
+        )
+        return step("between_horizons", merged)
+
     def cases_by_horizon(self) -> Table:
         counts = self.counts
-        cases = counts.filter(counts.n_cases > 0).cross_join(self.horizons)
+        cases = self.between_horizons(counts.filter(counts.n_cases > 0), self.subjects.by_keys, summed=["n_cases"])
+        cases = cases.cross_join(self.horizons)
         cases = cases.filter(cases.time <= cases.t)
         return step("cases", aggregate(cases, [*self.subjects.by_keys, "horizon"], n_events=cases.n_cases.sum()))
 
@@ -249,29 +284,31 @@ class Study:
         ok = rows.fault == 0
         keys = {key: rows[key] for key in self.subjects.by_keys}
         keys |= {key: first_match([(ok, rows[key])], None) for key in self.subjects.strata_keys}
-        keys["time"] = first_match([(ok, self._on_grid(rows.time))], None)
+        keys["time"] = first_match([(ok, self._next_horizon(rows.time) if self._grid else rows.time)], None)
         return rows.aggregate(
             by=[value.name(key) for key, value in keys.items()] + [rows.fault],
-            n_cases=indicator(all_of(is_scored, rows.code > CENSORED)).sum(),
+            n_cases=count_if(all_of(is_scored, rows.code > CENSORED)),
             rise=rows.rise.sum(),
-            cases=only_if(all_of(is_scored, rows.code > CENSORED), rows.v).sum(),
+            cases=self._mass(rows, all_of(is_scored, rows.code > CENSORED)),
             **self._tallies(rows, "", is_scored),
             **fit,
         )
 
-    def _on_grid(self, time: Value) -> Value:
-        """The first horizon from `time` on, or `time` itself if every time is counted."""
-        if self._grid is None:
-            return time
-        ends = [self.cohort.on_time_scale(double(horizon)) for horizon in self._grid]
-        return ibis.cases(*((time <= end, end) for end in ends), else_=INFINITY)
+    def _next_horizon(self, time: Value) -> Value:
+        """The first horizon from `time` on, or infinity."""
+        return round_up(time, [*(self.cohort.on_time_scale(double(x)) for x in self._known_horizons), INFINITY])
 
     def _tallies(self, rows: Table, prefix: str, counted: Flag) -> dict[str, Value]:
-        sums = {"n": rows.count() if isinstance(counted, bool) else indicator(counted).sum()}
+        sums = {"n": rows.count() if isinstance(counted, bool) else count_if(counted)}
         for name, left_so in (("events", rows.code != CENSORED), ("censored", rows.code == CENSORED)):
-            sums[name] = only_if(all_of(counted, left_so), rows.v).sum()
+            sums[name] = self._mass(rows, all_of(counted, left_so))
             if self._grid:
                 sums[f"last_{name}"] = rows.time.max(where=all_of(counted, left_so, rows.v > 0))
             if self._needs_squares:
-                sums[f"{name}_squared"] = only_if(all_of(counted, left_so), rows.v * rows.v).sum()
+                sums[f"{name}_squared"] = self._mass(rows, all_of(counted, left_so), squared=True)
         return {prefix + name: total for name, total in sums.items()}
+
+    def _mass(self, rows: Table, counted: Value, *, squared: bool = False) -> Value:
+        if self.cohort.is_weighted is False:
+            return double(count_if(counted))
+        return only_if(counted, rows.v * rows.v if squared else rows.v).sum()

@@ -18,12 +18,12 @@ from survsql.engine.values import (
     is_expression,
     negate,
     null,
-    only_if,
     ratio,
 )
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
+from survsql.estimators.sums import weighted_sums
 from survsql.inputs.binding import bind_causes
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.curves import Curves
@@ -55,7 +55,7 @@ def accuracy_in_time(
     study = Study(cohort, target, predictions, needs_curve=is_weighted)
     rule = rule_for(study, "accuracy", applies=is_weighted)
     plain = Cells(study, None)
-    sums = branch(is_weighted, lambda: Cells(study, rule).sums(_terms), lambda: plain.sums(_terms))
+    sums = branch(is_weighted, lambda: weighted_sums(Cells(study, rule), _terms), lambda: weighted_sums(plain, _terms))
     sums = join(study.with_totals(sums, "end"), study.horizons, ["horizon"], study.dialect)
     closing = all_of(negate(is_weighted), sums.t == sums.end)
     values = sums.select(
@@ -72,6 +72,5 @@ def _terms(cell: Cell) -> dict[str, Value]:
     # On the closing day, rows censored at the horizon have weight, as event-free.
     is_event_free = any_of(cell.survives, cell.rule is not None and cell.code == CENSORED)
     is_right = (expects_none == is_event_free) & (is_event_free | has_its_cause)
-    if cell.rule is None:
-        return {"correct": indicator(is_right), "counted": indicator(cell.survives | (cell.code != CENSORED))}
-    return {"correct": only_if(is_right, cell.weight), "counted": cell.weight}
+    is_counted = is_event_free | (cell.code != CENSORED)
+    return {"correct": indicator(is_right), "counted": indicator(is_counted)}

@@ -10,6 +10,7 @@ from survsql.engine.values import indicator, ratio, square
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
+from survsql.estimators.sums import weighted_sums
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Models
 from survsql.inputs.study import Study
@@ -42,17 +43,17 @@ def _table(study: Study, metric: str, conf_level: float | None) -> Table:
     return metric_table(cells, brier(cells, metric), conf_level)
 
 
-def weighted_loss(cells: Cells, cell: Cell, prediction: Value) -> Value:
-    return cell.weight * square(indicator(cell.is_case) - prediction, cells.study.dialect)
+def loss(cells: Cells, cell: Cell, prediction: Value) -> Value:
+    return square(indicator(cell.is_case) - prediction, cells.study.dialect)
 
 
 def brier(cells: Cells, metric: str) -> Estimate:
-    sums = cells.sums(lambda cell: {"loss": weighted_loss(cells, cell, cell.p)})
+    sums = weighted_sums(cells, lambda cell: {"loss": loss(cells, cell, cell.p)})
     sums = cells.study.with_totals(sums, "total")
     values = step("brier", sums.select(*cells.keys, estimate=ratio(sums.loss, sums.total)))
 
     def influence() -> Table:
         cell = cells.cell(cells.table)
-        return cells.table.mutate(r=weighted_loss(cells, cell, cell.p))
+        return cells.table.mutate(r=cell.weight * loss(cells, cell, cell.p))
 
     return Estimate(metric, values, influence)

@@ -7,16 +7,17 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import step
-from survsql.engine.values import double, first_match, null
+from survsql.engine.values import double, first_match, indicator, null, square
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
+from survsql.estimators.sums import weighted_sums
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Models
 from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study
-from survsql.lazy.brier import weighted_loss
+from survsql.lazy.brier import loss
 
 
 @compiled
@@ -27,25 +28,30 @@ def ipa(cohort: Cohort, curves: Models, *, cause: Any = None, conf_level: float 
     Kattan and Gerds (2018).
     """
     study = curves_study(cohort, curves, cause, conf_level)
-    cells = Cells(study, rule_for(study, "brier"), needs_marginal=True)
+    cells = Cells(study, rule_for(study, "brier"))
     return metric_table(cells, prediction_accuracy(cells), conf_level)
 
 
 def prediction_accuracy(cells: Cells) -> Estimate:
-    def losses(cell: Cell) -> dict[str, Value]:
-        return {"loss": weighted_loss(cells, cell, cell.p), "marginal_loss": weighted_loss(cells, cell, cell.marginal)}
+    study = cells.study
 
-    sums = cells.study.with_totals(cells.sums(losses), "total")
+    def terms(cell: Cell) -> dict[str, Value]:
+        is_case = cell.is_case
+        return {"loss": loss(cells, cell, cell.p), "cases": indicator(is_case), "controls": indicator(~is_case)}
+
+    sums = join(weighted_sums(cells, terms), study.horizons, ["horizon"], study.dialect)
+    sums = study.with_totals(join(sums, cells.marginal, [*study.group_keys, "t"], study.dialect), "total")
+    marginal_loss = sums.cases * square(1 - sums.marginal, study.dialect)
+    marginal_loss += sums.controls * square(sums.marginal, study.dialect)
     # An incidence of 1 is reached only to rounding, which leaves B0 near 1e-32 instead of 0.
-    marginal_brier = first_match(
-        [(sums.marginal_loss > double(1e-24) * sums.total, sums.marginal_loss / sums.total)], null("float64")
-    )
-    scores = step("ipa", sums.select(*cells.keys, b=sums.loss / sums.total.nullif(0), b0=marginal_brier))
+    b0 = first_match([(marginal_loss > double(1e-24) * sums.total, marginal_loss / sums.total)], null("float64"))
+    scores = step("ipa", sums.select(*cells.keys, "marginal", b=sums.loss / sums.total.nullif(0), b0=b0))
 
     def influence() -> Table:
-        rows = join(cells.table, scores, cells.keys, cells.study.dialect)
-        terms = losses(cells.cell(rows))
-        return rows.mutate(r=(rows.b * terms["marginal_loss"] / rows.b0 - terms["loss"]) / rows.b0)
+        rows = join(cells.table, scores, cells.keys, study.dialect)
+        cell = cells.cell(rows)
+        excess = rows.b * loss(cells, cell, rows.marginal) / rows.b0 - loss(cells, cell, cell.p)
+        return rows.mutate(r=cell.weight * excess / rows.b0)
 
     return Estimate(
         "ipa",

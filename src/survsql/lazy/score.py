@@ -38,7 +38,6 @@ def standard_metrics(study: Study, conf_level: Any, *, with_marginal: Flag) -> t
     cells = Cells(
         study,
         rule_for(study, "rank"),
-        needs_marginal=True,
         marginal_as_model=with_marginal,
         is_shared=True,
         numbered=with_errors,

@@ -8,10 +8,10 @@ import numpy as np
 from ibis import Table
 from ibis.expr.types import Value
 
+from survsql.engine.running import running_sums
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, stack, step
 from survsql.engine.values import ONE, ZERO, doubles, first_match, is_expression, null, only_if, ratio
-from survsql.engine.windows import running_sums
 from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
@@ -104,7 +104,7 @@ def _split_at(cells: Cells, cutoffs: Table) -> Table:
         partition=cells.keys,
         order=[rows.p],
         before={f"{name}_below": term for name, term in terms.items()},
-        totals={f"{name}_total": term for name, term in terms.items()},
+        totals={f"{name}_total": f"{name}_below" for name in terms},
     )
     rows = step("split", rows)
     flagged = {

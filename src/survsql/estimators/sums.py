@@ -1,0 +1,143 @@
+"""Weighted sums of a metric's terms, per group, model and horizon, in the shape that is quickest for the input."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import ibis
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.joins import join
+from survsql.engine.series import Series, as_array, spread
+from survsql.engine.steps import aggregate, columns, fence, stack, step, where
+from survsql.engine.values import ONE, Flag, double, indicator, negate, only_if, ratio
+from survsql.estimators.cells import Cell, Cells
+from survsql.inputs.study import Study, without_faults
+
+# What one subject adds at one horizon, before any weight. A term must not read the cell's weights.
+Terms: TypeAlias = Callable[[Cell], Mapping[str, Value]]
+
+# Over twice what a row can have of models times horizons.
+_KEYS_PER_STRATUM = 2**24
+
+
+def weighted_sums(cells: Cells, terms: Terms) -> Table:
+    """Each term times the sampling weight, and times the censoring weight if `cells` have a rule."""
+    study = cells.study
+    assert study.predictions is not None
+    if cells.is_shared:
+        return step("sums", _by_row(cells, cells.table, terms))
+    if cells.has_few_columns:
+        return step("sums", _by_column(cells, terms))
+    parts = [] if study.predictions.beside is None else [_by_position(cells, terms)]
+    if study.matching is not None:
+        parts.append(_by_row(cells, cells.with_horizons(step("subjects_by_horizon", cells.keyed())), terms))
+    return step("sums", stack(parts))
+
+
+def _total(cells: Cells, cell: Cell, term: Value, is_weighted: Flag) -> Value:
+    term = term if cells.rule is None else cell.weight * term
+    # A row of weight 0 may lie where G is 0, and 0 times infinity is NaN.
+    return double((term if is_weighted is False else only_if(cell.v > 0, cell.v * term)).sum())
+
+
+def _by_row(cells: Cells, rows: Table, terms: Terms) -> Table:
+    cell, is_weighted = cells.cell(rows), cells.study.cohort.is_weighted
+    return aggregate(rows, cells.keys, **{x: _total(cells, cell, term, is_weighted) for x, term in terms(cell).items()})
+
+
+def _by_column(cells: Cells, terms: Terms) -> Table:
+    study, block = cells.study, cells.study.block
+    rows, read = cells.for_sums(block.values)
+
+    def side_by_side(rows: Table) -> list[Mapping[str, Value]]:
+        return [terms(cell) for cell in cells.side_by_side(rows, read(rows))]
+
+    if study.dialect.aggregates_first:
+        rows = fence(without_faults(rows), study.dialect)
+        each, is_weighted = side_by_side(rows), True
+        rows = cells.weigh_by_column(_merged(study, rows, each))
+        each = [{name: rows[f"{name}_{j}"] for name in at} for j, at in enumerate(each)]
+    else:
+        rows = cells.weigh_by_column(rows)
+        each, is_weighted = side_by_side(rows), study.cohort.is_weighted
+    sums = {
+        f"{name}_{j}": _total(cells, cell, term, is_weighted)
+        for j, cell in enumerate(cells.side_by_side(rows, {}))
+        for name, term in each[j].items()
+    }
+    wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
+    parallel = {name: [wide[f"{name}_{j}"] for j in range(len(each))] for name in each[0]}
+    return spread(wide, columns(wide, study.group_keys), {"horizon": block.horizons, **parallel}, study.dialect)
+
+
+def _merged(study: Study, rows: Table, each: Sequence[Mapping[str, Value]]) -> Table:
+    """Subjects who left at the same time and in the same way weigh alike, so one with their mean terms does."""
+    is_weighted = study.cohort.is_weighted is not False
+    v = rows.v.sum() if is_weighted else double(rows.count())
+    means = {
+        f"{name}_{j}": ratio((rows.v * term if is_weighted else term).sum(), v)
+        for j, at in enumerate(each)
+        for name, term in at.items()
+    }
+    keys = [*study.subjects.by_keys, *study.subjects.strata_keys, "time", "code"]
+    return step("merged_subjects", aggregate(rows, keys, v=v, **means))
+
+
+def _by_position(cells: Cells, terms: Terms) -> Table:
+    """Unnest, and group by one number. The survivors' weight comes in afterwards, so no join sees every cell."""
+    study = cells.study
+    rows = _keyed_cells(cells)
+    cell = cells.cell(rows, t=study.cohort.on_time_scale(rows.horizon))
+    key, mass = rows.stratum + rows.position, rows.v
+    if cells.rule is not None:
+        key, mass = key + indicator(cell.survives), ibis.ifelse(cell.survives, rows.v, rows.exit_mass)
+    sums = {name: (mass * term).sum() for name, term in terms(cell).items()}
+    rows = step("sums_by_key", rows.aggregate(by=key.name("key"), **sums))
+
+    stratum = dict.fromkeys(study.stratum_key, (rows.key / _KEYS_PER_STRATUM).floor())
+    rows = rows.mutate(**stratum, position=rows.key % _KEYS_PER_STRATUM - rows.key % 2)
+    rows = join(rows, _slots_by_position(study), ["position"], study.dialect)
+    if study.pooled_keys and study.group_keys:
+        rows = study.with_strata(rows, *study.group_keys)
+    if cells.rule is not None:
+        rows = cells.with_horizons(rows)
+        rows = rows.mutate(
+            **{x: ibis.ifelse((rows.key % 2 == 1) & (rows[x] != 0), rows.survivor_weight, ONE) * rows[x] for x in sums}
+        )
+    return aggregate(rows, cells.keys, **{name: rows[name].sum() for name in sums})
+
+
+def _keyed_cells(cells: Cells) -> Table:
+    """A row per cell. Its `stratum` and `position` add up to an even number that tells them both."""
+    study, block = cells.study, cells.study.block
+    rows, read = cells.for_sums({"horizon": block.horizons, **block.values})
+    rows = cells.weigh(rows)
+    if study.slots is not None and study.slots.summary is not None:
+        # There are no slots if the horizons are refused, and then there is no work either.
+        rows = rows.cross_join(study.slots.table.select(has_slots=True).limit(1))
+    rows = rows.mutate(
+        stratum=rows[study.stratum_key[0]] * _KEYS_PER_STRATUM if study.stratum_key else 0,
+        exit_mass=rows.v if cells.rule is None else only_if(rows.v > 0, rows.v * rows.exit_weight),
+    )
+    rows = step("weighted_subjects", rows)
+    own, parallel = columns(rows, ["stratum", "time", "code", "v", "exit_mass"]), read(rows)
+    parallel["position"] = _positions(parallel["horizon"])
+    return step("subjects_by_horizon", spread(rows, own, parallel, study.dialect))
+
+
+def _positions(horizons: Series) -> Series:
+    if isinstance(horizons, list):
+        return [ibis.literal(2 * j) for j in range(len(horizons))]
+    return ibis.range(0, 2 * horizons.length(), 2)
+
+
+def _slots_by_position(study: Study) -> Table:
+    """Every row has the same lists, or the input is refused."""
+    block, has_id = study.block, study.cohort.scored.has_id
+    models = as_array(block.models) if block.has_model_series else block.models
+    first = where(block.table, has_id is True or negate(has_id)).select(horizon=as_array(block.horizons), model=models)
+    first = step("first_row", first.limit(1))
+    parallel, fixed = {"horizon": first.horizon, "position": _positions(first.horizon)}, {}
+    (parallel if block.has_model_series else fixed)["model"] = first.model
+    return step("slots_by_position", spread(first, fixed, parallel, study.dialect))
