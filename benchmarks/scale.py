@@ -6,20 +6,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
+from itertools import product
 from pathlib import Path
+from timeit import timeit
 from unittest import mock
 
 import duckdb
 import ibis
 import numpy as np
-import pyarrow as pa
 
 import survsql
 from benchmarks.data import simulate
 from benchmarks.measure import measure, megabytes
+from benchmarks.ours import through
 from survsql import Cohort, Curves, lazy
-from survsql.engine.templates import Template, stand_in
+from survsql.engine.series import listed
 
 HORIZONS = [300, 600, 900, 1200, 1500]
 CURVES = Curves.wide({t: f"p{t}" for t in HORIZONS})
@@ -111,28 +114,32 @@ def postgres(peers_python):
     yield f"PostgreSQL, Brier of 1,000,000 x 5: {ours:.2f} s, against {theirs:.2f} s to fetch and use hazardous"
 
 
+def _without_checks():
+    """Patches under which a query has no faults, reads no labels and composes no message."""
+    return (
+        mock.patch("survsql.inputs.subjects.first_fault", lambda *_: ibis.literal(0)),
+        mock.patch("survsql.estimators.sums.first_fault", lambda *_: ibis.literal(0)),
+        mock.patch("survsql.lazy._report.refusal", lambda *_: ibis.null("string")),
+        mock.patch("survsql.lazy._report.summarise", lambda *_: listed("only_cause", [ibis.literal("1")])),
+        mock.patch("survsql.lazy._report.names_in_messages", lambda *_: {}),
+    )
+
+
 def cost_of_checks(_):
-    """On Arrow, which has no statistics that would let DuckDB skip a check."""
-    for times in ("days", "continuous"):
-        data = simulate(1_000_000, 20, times, 1)
-        columns = {f"p{j}": column for j, column in enumerate(data.incidence().T)}
-        rows = pa.table({"time": data.time, "status": data.status, **columns})
-        table, con = stand_in(ibis.Schema.from_pyarrow(rows.schema), 0), duckdb.connect()
-        con.register("rows", pa.Table.from_batches(rows.to_batches(122_880)))
-
-        def timed(table=table, con=con, curves=Curves.wide(dict(zip(data.horizons, columns, strict=True)))):  # noqa: B008
-            result = lazy.brier_score_incidence.__wrapped__(cohort(table), curves, cause=1)
-            sql = Template.of(result, cohort(table).dialect).filled(["rows"])
-            return measure(lambda: con.sql(sql).to_arrow_table()["estimate"].to_numpy())["seconds"]
-
-        checked = timed()
-        with (
-            mock.patch("survsql.inputs.subjects.first_fault", lambda *_, **__: ibis.literal(0)),
-            mock.patch("survsql.lazy._report.refusal", lambda *_: ibis.null("string")),
-            mock.patch("survsql.inputs.label_checks._MOST_LABELS_READ", 0),
-        ):
-            unchecked = timed()
-        yield f"Brier of 1,000,000 x 20, {times}: the checks add {checked / unchecked - 1:.0%} to {unchecked:.3f} s"
+    """The two versions take turns, so that a busy moment of the machine falls on both."""
+    for times, interface in product(("days", "continuous"), ("numpy", "ibis")):
+        call = through(simulate(1_000_000, 20, times, 1), interface, ["brier_score_incidence"], {})
+        module = "survsql.facade.execution" if interface == "numpy" else "survsql.lazy._compiled"
+        uncached = sys.modules[module]._template.__wrapped__
+        versions, taken = {(): cache(uncached), _without_checks(): cache(uncached)}, ([], [])
+        for _turn in range(21):
+            for (patches, templates), own in zip(versions.items(), taken, strict=True):
+                with ExitStack() as stack:
+                    for patch in (*patches, mock.patch(f"{module}._template", templates)):
+                        stack.enter_context(patch)
+                    own.append(timeit(call, number=1))
+        checked, unchecked = np.median(taken, axis=1)
+        yield f"Brier, {times}, {interface}: the checks add {checked / unchecked - 1:.0%} to {unchecked:.3f} s"
 
 
 def memory_over_many_calls(_):

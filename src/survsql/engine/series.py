@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import ibis
 from ibis import Table
@@ -25,14 +25,12 @@ def concatenate(parts: Sequence[Series]) -> Series:
     return combine(operator.add, [as_array(part) for part in parts])
 
 
-def element(series: Series, index: int, dialect: Dialect) -> Value:
-    return series[index] if isinstance(series, list) else _at(series, ibis.literal(index), dialect)
-
-
-def _at(array: ArrayValue, index: Value, dialect: Dialect) -> Value:
-    if dialect.raises_past_array_end:
-        return call("get", array, index.cast("int32"), returns=array.type().value_type)
-    return array[index]
+def element(series: Series, index: Any, dialect: Dialect) -> Value:
+    """Counting from 0. Past the end of an array, it is NULL."""
+    if isinstance(series, list) or not dialect.raises_past_array_end:
+        return series[index]
+    index = index if isinstance(index, Value) else ibis.literal(index)
+    return call("get", series, index.cast("int32"), returns=series.type().value_type)
 
 
 def lowest(series: Series) -> Value:
@@ -102,7 +100,7 @@ def spread(table: Table, keep: Mapping[str, Value], series: Mapping[str, Series]
         return table.select(**keep, **{name: array.unnest() for name, array in arrays.items()})
     positions = ibis.range(next(iter(arrays.values())).length())
     rows = step("positions", table.select(**keep, **arrays, position_in_series=positions.unnest()))
-    return rows.select(*keep, **{name: _at(rows[name], rows.position_in_series, dialect) for name in arrays})
+    return rows.select(*keep, **{name: element(rows[name], rows.position_in_series, dialect) for name in arrays})
 
 
 def carry(series: Mapping[str, Series]) -> tuple[dict[str, Value], Callable[[Table], dict[str, Series]]]:

@@ -65,7 +65,8 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
     read = tidy(tree, inputs, dialect)
     for cte in tree.ctes:
         if cte.alias.startswith(STEP_PREFIX + FENCE):
-            cte.this.set("offset", exp.Offset(expression=exp.Literal.number(0)))
+            # A plain 0 would be cast, and the planner would no longer share the step among workers.
+            cte.this.set("offset", exp.Offset(expression=exp.Literal.string(0)))
     return tree, read
 
 

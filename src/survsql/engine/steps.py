@@ -11,7 +11,7 @@ from ibis.expr.datatypes import highest_precedence
 from ibis.expr.types import Expr, Value
 
 from survsql.engine.dialects import Dialect
-from survsql.engine.values import Flag
+from survsql.engine.values import Flag, indicator
 
 STEP_PREFIX = "survsql_"
 FENCE = "computed"
@@ -35,8 +35,12 @@ def step(name: str, table: Table) -> Table:
 
 
 def fence(table: Table, dialect: Dialect) -> Table:
-    """The same rows, each computed once, whatever reads them."""
-    return step(FENCE, table) if dialect.aggregates_first else table
+    """The same rows, each computed once, for an aggregate to read."""
+    if not dialect.aggregates_first:
+        return table
+    # The planner takes this to keep a third of the rows. It counts every branch of a CASE as if it ran, and would
+    # otherwise spend longer on optimising machine code than on a million rows.
+    return step(FENCE, table.filter(indicator(table[table.columns[0]].isnull()) >= 0))
 
 
 def sources_of(expr: Expr) -> dict[ops.UnboundTable, Table | None]:

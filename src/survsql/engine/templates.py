@@ -4,6 +4,7 @@ ibis takes longer to compile a metric than DuckDB takes to score a million rows.
 stand-ins, and the user gets its SQL back as one node of an ordinary ibis table.
 """
 
+import itertools
 import re
 import zlib
 from collections.abc import Callable, Sequence
@@ -23,11 +24,17 @@ from survsql.errors import InputError
 _HOLE = re.compile("\0(\\w+)\0")
 _STAND_IN = f"{STEP_PREFIX}input_"
 _BUILT_FOR = re.compile(rf"/\* {STEP_PREFIX}for_(\w+) \*/")
-_IN_QUERY = re.compile(r"SELECT \* FROM query\('(.*)'\)", re.DOTALL)
+_IN_QUERY = re.compile(r"SELECT \* FROM query\(replace\('([^']*)', '(.)', ''''\)\)")
 
 
 def stand_in(schema: ibis.Schema, number: int) -> Table:
     return ibis.table(schema, name=f"{_STAND_IN}{number}")
+
+
+def _as_string(sql: str) -> str:
+    """ibis parses the text of a view on every use, but skips over a string that has no quotes in it."""
+    quote = next(mark for mark in map(chr, itertools.count(ord("^"))) if mark not in sql)
+    return "SELECT * FROM query(replace('{}', '{}', ''''))".format(sql.replace("'", quote), quote)
 
 
 @dataclass(frozen=True)
@@ -61,8 +68,7 @@ class Template:
         tag = f"{zlib.crc32(self.filled(names).encode()):08x}"
         sql = self.filled(names, lambda _: tag)
         if self.dialect.has_query_function:
-            # ibis parses the text of a view, but not a string inside it.
-            sql = "SELECT * FROM query('{}')".format(sql.replace("'", "''"))
+            sql = _as_string(sql)
         # The parent is never written out. Through it ibis finds the backend, and the tables to declare.
         parent = ibis.union(*(table.aggregate(n=table.count()) for table in inputs)) if inputs[1:] else inputs[0]
         sql = f"{sql} /* {STEP_PREFIX}for_{self.dialect.name} */"
@@ -99,7 +105,7 @@ def to_sql(expr: Table, dialect: str | None = None) -> str:
         if mark := marks.get(node):
             sql = node.query.removesuffix(mark[0]).rstrip()
             quoted = _IN_QUERY.fullmatch(sql)
-            changes["query"] = quoted[1].replace("''", "'") if quoted else sql
+            changes["query"] = quoted[1].replace(quoted[2], "'") if quoted else sql
         return node.copy(**changes) if changes else node
 
     return render(syntax_tree(expr.op().replace(readable).to_expr(), target), target, pretty=True)

@@ -151,6 +151,14 @@ def only_if(condition: Flag, value: Value) -> Value:
     return choose(condition, value, ZERO)
 
 
+def blend(condition: BooleanValue, yes: Value, no: Value, dialect: Dialect) -> Value:
+    """`yes` or `no`, where both are finite. Arithmetic is quicker than a CASE on whole vectors."""
+    if not dialect.is_vectorised:
+        return ibis.ifelse(condition, yes, no)
+    share = condition.cast("float64")
+    return share * yes + (1 - share) * no
+
+
 def ratio(numerator: Value, denominator: Value) -> Value:
     """NULL where the denominator is 0, which is an error on some engines and infinite on others."""
     return double(numerator) / denominator.nullif(0)
@@ -170,15 +178,35 @@ def root(variance: Value) -> Value:
 
 
 def square(value: Value, dialect: Dialect) -> Value:
-    if dialect.raises_on_underflow:
-        # Errors are squared again in a variance, so the bounds leave room for a fourth power.
-        size = value.abs()
-        return ibis.cases((size < double(1e-60), ZERO), (size > double(1e60), INFINITY), else_=value * value)
-    return value * value
+    if not dialect.raises_on_underflow:
+        return value * value
+    # Errors are squared again in a variance, so the bounds leave room for a fourth power.
+    tiny, huge = double(1e-60), double(1e60)
+    return ibis.cases((value.abs().between(tiny, huge), value * value), (value.abs() < tiny, ZERO), else_=INFINITY)
 
 
-def _was_integer(number: Value) -> bool:
-    return isinstance(number.op(), ops.Cast) and number.op().arg.dtype.is_integer()
+def squared_error(happened: BooleanValue, chance: Value, dialect: Dialect) -> Value:
+    if dialect.is_vectorised:
+        return square(happened.cast("float64") - chance, dialect)
+    return ibis.ifelse(happened, square(1 - chance, dialect), square(chance, dialect))
+
+
+def integer_behind(number: Value) -> Value | None:
+    """The integer that `number` is a cast of, if any. Tests on it are shorter and quicker."""
+    is_cast = isinstance(number.op(), ops.Cast) and number.op().arg.dtype.is_integer()
+    return number.op().arg.to_expr() if is_cast else None
+
+
+def equals(number: Value, constant: float) -> BooleanValue:
+    whole = integer_behind(number)
+    if whole is not None and float(constant).is_integer() and abs(constant) < 2**31:
+        return whole == int(constant)
+    return number == double(constant)
+
+
+def is_negative_or_infinite(number: Value) -> BooleanValue:
+    whole = integer_behind(number)
+    return (number < 0) | (number == INFINITY) if whole is None else whole < 0
 
 
 def is_missing(number: Value) -> BooleanValue:
@@ -187,8 +215,8 @@ def is_missing(number: Value) -> BooleanValue:
     Parquet's statistics leave NaN out, and DuckDB trusts them to answer `isnan`, `IS NULL` of this NULLIF, and any
     comparison of the column itself. They don't reach this comparison. tests/test_damaged_tables.py watches that.
     """
-    if _was_integer(number):
-        return number.isnull()
+    if (whole := integer_behind(number)) is not None:
+        return whole.isnull()
     return ibis.coalesce(number.nullif(double(math.nan)) > INFINITY, True)
 
 
@@ -201,21 +229,32 @@ def is_finite(number: Value) -> BooleanValue:
 
 
 def is_count(number: Value) -> BooleanValue:
-    """0, 1, 2, ...; the CASE keeps NaN and infinity from a cast that would raise."""
-    if _was_integer(number):
-        return (number >= 0).coalesce(False)
-    return ibis.ifelse(is_within(number, 0, 1e15), number == number.cast("int64"), False)
+    """0, 1, 2 and so on."""
+    if (whole := integer_behind(number)) is not None:
+        return (whole >= 0).coalesce(False)
+    return _is_whole(number, 0).coalesce(False)
+
+
+def _is_whole(number: Value, low: float) -> BooleanValue:
+    """The bounds keep NaN and infinity from a cast that would raise."""
+    return number == ibis.least(ibis.greatest(number, double(low)), double(1e15)).cast("int64")
 
 
 def whole_or_decimal_text(number: Value) -> Value:
     """12 for 12.0, on every engine."""
-    return ibis.ifelse(is_count(number.abs()), number.cast("int64").cast("string"), number.cast("string"))
+    return ibis.ifelse(_is_whole(number, -1e15), number.cast("int64").cast("string"), number.cast("string"))
+
+
+def part_of(whole: Value, start: Value | int, length: Value | int) -> Value:
+    """Counting from 1. ibis's `substr` repeats its arguments to allow for negative ones."""
+    start, length = (x.cast("int32") if isinstance(x, Value) else ibis.literal(x) for x in (start, length))
+    return call("substr", whole, start, length, returns="string")
 
 
 @cache
 def _builtin(name: str, argument_types: tuple[Any, ...], returns: Any, aggregate: bool) -> Any:
     # ibis reads a function's arity from its Python signature.
-    stub = (lambda: None, lambda a: None, lambda a, b: None)[len(argument_types)]
+    stub = (lambda: None, lambda a: None, lambda a, b: None, lambda a, b, c: None)[len(argument_types)]
     stub.__name__ = "builtin"
     maker = ibis.udf.agg if aggregate else ibis.udf.scalar
     return maker.builtin(stub, name=name, signature=(argument_types, returns))
@@ -228,9 +267,11 @@ def call(name: str, *arguments: Value, returns: Any, aggregate: bool = False) ->
 
 def checksum(number: Value, dialect: Dialect) -> Value:
     """A sum that tells one set of numbers from another, and does not depend on their order."""
-    if dialect.hash_function:
-        return call(dialect.hash_function, number, returns="int64").sum()
-    return (ibis.ifelse(is_within(number, 0, 1e12), number * 1000, ZERO).cast("int64") % 1_000_003 + 1).sum()
+    if dialect.has_hash:
+        return call("hash", number, returns="int64").sum()
+    if (whole := integer_behind(number)) is None:
+        whole = only_if(number.between(ZERO, double(1e12)), number * 1000).cast("int64")
+    return (whole % 1_000_003 + 1).sum()
 
 
 def runs_elsewhere(dialect: Dialect) -> Flag:

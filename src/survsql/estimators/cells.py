@@ -46,6 +46,12 @@ class Cell:
         )
 
     @property
+    def has_left(self) -> Value:
+        return (
+            ~self.survives if self.rule is not None and self.rule.censored_at_horizon_survive else self.time <= self.t
+        )
+
+    @property
     def is_case(self) -> Value:
         return (self.code == CASE) & (self.time <= self.t)
 
@@ -146,13 +152,15 @@ class Cells:
         weight = ibis.ifelse(rows.code == CENSORED, rows.censored_weight, rows.event_weight)
         return rows.mutate(exit_weight=weight).drop("event_weight", "censored_weight")
 
-    def for_sums(self, series: Mapping[str, Series]) -> tuple[Table, Callable[[Table], dict[str, Series]]]:
+    def for_sums(
+        self, series: Mapping[str, Series], **extra: Value
+    ) -> tuple[Table, Callable[[Table], dict[str, Series]]]:
         """The subjects beside these series, and a way to read them back.
 
         A sum needs no second look for faults: a bad row refuses its group, unless it is dropped.
         """
         carried, read = carry(series)
-        return self.study.beside(carried, checked=self.study.cohort.drop_missing), read
+        return self.study.beside(carried | extra, checked=self.study.cohort.drop_missing), read
 
     @property
     def has_few_columns(self) -> bool:

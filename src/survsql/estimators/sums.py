@@ -10,9 +10,11 @@ from ibis.expr.types import Value
 from survsql.engine.joins import join
 from survsql.engine.series import Series, as_array, spread
 from survsql.engine.steps import aggregate, columns, fence, stack, step, where
-from survsql.engine.values import ONE, Flag, double, indicator, negate, only_if, ratio
+from survsql.engine.values import INFINITY, ONE, ZERO, Flag, blend, double, indicator, negate, only_if, ratio
 from survsql.estimators.cells import Cell, Cells
+from survsql.inputs.faults import first_fault, first_with_count
 from survsql.inputs.study import Study, without_faults
+from survsql.inputs.target import CASE, CENSORED
 
 # What one subject adds at one horizon, before any weight. A term must not read the cell's weights.
 Terms: TypeAlias = Callable[[Cell], Mapping[str, Value]]
@@ -36,9 +38,16 @@ def weighted_sums(cells: Cells, terms: Terms) -> Table:
 
 
 def _total(cells: Cells, cell: Cell, term: Value, is_weighted: Flag) -> Value:
-    term = term if cells.rule is None else cell.weight * term
+    dialect = cells.study.dialect
+    if cells.rule is not None:
+        term = blend(cell.has_left, _finite(cell.exit_weight), cell.survivor_weight, dialect) * term
     # A row of weight 0 may lie where G is 0, and 0 times infinity is NaN.
     return double((term if is_weighted is False else only_if(cell.v > 0, cell.v * term)).sum())
+
+
+def _finite(exit_weight: Value) -> Value:
+    """It is infinite only after follow-up has ended, and there is no estimate at such a horizon."""
+    return exit_weight.nullif(INFINITY).coalesce(ZERO)
 
 
 def _by_row(cells: Cells, rows: Table, terms: Terms) -> Table:
@@ -48,13 +57,17 @@ def _by_row(cells: Cells, rows: Table, terms: Terms) -> Table:
 
 def _by_column(cells: Cells, terms: Terms) -> Table:
     study, block = cells.study, cells.study.block
-    rows, read = cells.for_sums(block.values)
+    screens = study.screens_while_scoring = study.dialect.is_vectorised and study.cohort.drop_missing is False
+    rows, read = cells.for_sums(
+        block.values, **({"late_fault": first_fault(study.prediction_suspects)} if screens else {})
+    )
 
     def side_by_side(rows: Table) -> list[Mapping[str, Value]]:
         return [terms(cell) for cell in cells.side_by_side(rows, read(rows))]
 
-    if study.dialect.aggregates_first:
-        rows = fence(without_faults(rows), study.dialect)
+    if study.dialect.aggregates_first and cells.rule is not None:
+        rows = without_faults(rows)
+        rows = fence(rows.mutate(is_censored=rows.code == CENSORED), study.dialect)
         each, is_weighted = side_by_side(rows), True
         rows = cells.weigh_by_column(_merged(study, rows, each))
         each = [{name: rows[f"{name}_{j}"] for name in at} for j, at in enumerate(each)]
@@ -66,13 +79,17 @@ def _by_column(cells: Cells, terms: Terms) -> Table:
         for j, cell in enumerate(cells.side_by_side(rows, {}))
         for name, term in each[j].items()
     }
+    if screens:
+        sums["late_fault"] = first_with_count(rows.late_fault)
     wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
+    if screens:
+        study.late_faults = wide.select(*study.group_keys, "late_fault")
     parallel = {name: [wide[f"{name}_{j}"] for j in range(len(each))] for name in each[0]}
     return spread(wide, columns(wide, study.group_keys), {"horizon": block.horizons, **parallel}, study.dialect)
 
 
 def _merged(study: Study, rows: Table, each: Sequence[Mapping[str, Value]]) -> Table:
-    """Subjects who left at the same time and in the same way weigh alike, so one with their mean terms does."""
+    """Subjects who left at the same time, both censored or neither, weigh alike, so one with their mean terms does."""
     is_weighted = study.cohort.is_weighted is not False
     v = rows.v.sum() if is_weighted else double(rows.count())
     means = {
@@ -80,18 +97,19 @@ def _merged(study: Study, rows: Table, each: Sequence[Mapping[str, Value]]) -> T
         for j, at in enumerate(each)
         for name, term in at.items()
     }
-    keys = [*study.subjects.by_keys, *study.subjects.strata_keys, "time", "code"]
-    return step("merged_subjects", aggregate(rows, keys, v=v, **means))
+    keys = [*study.subjects.by_keys, *study.subjects.strata_keys, "time", "is_censored"]
+    merged = step("merged_subjects", aggregate(rows, keys, v=v, **means))
+    return merged.mutate(code=ibis.ifelse(merged.is_censored, CENSORED, CASE))
 
 
 def _by_position(cells: Cells, terms: Terms) -> Table:
     """Unnest, and group by one number. The survivors' weight comes in afterwards, so no join sees every cell."""
     study = cells.study
     rows = _keyed_cells(cells)
-    cell = cells.cell(rows, t=study.cohort.on_time_scale(rows.horizon))
+    cell = cells.cell(rows)
     key, mass = rows.stratum + rows.position, rows.v
     if cells.rule is not None:
-        key, mass = key + indicator(cell.survives), ibis.ifelse(cell.survives, rows.v, rows.exit_mass)
+        key, mass = key + indicator(cell.has_left), blend(cell.has_left, rows.exit_mass, rows.v, study.dialect)
     sums = {name: (mass * term).sum() for name, term in terms(cell).items()}
     rows = step("sums_by_key", rows.aggregate(by=key.name("key"), **sums))
 
@@ -103,7 +121,7 @@ def _by_position(cells: Cells, terms: Terms) -> Table:
     if cells.rule is not None:
         rows = cells.with_horizons(rows)
         rows = rows.mutate(
-            **{x: ibis.ifelse((rows.key % 2 == 1) & (rows[x] != 0), rows.survivor_weight, ONE) * rows[x] for x in sums}
+            **{x: ibis.ifelse((rows.key % 2 == 0) & (rows[x] != 0), rows.survivor_weight, ONE) * rows[x] for x in sums}
         )
     return aggregate(rows, cells.keys, **{name: rows[name].sum() for name in sums})
 
@@ -111,18 +129,18 @@ def _by_position(cells: Cells, terms: Terms) -> Table:
 def _keyed_cells(cells: Cells) -> Table:
     """A row per cell. Its `stratum` and `position` add up to an even number that tells them both."""
     study, block = cells.study, cells.study.block
-    rows, read = cells.for_sums({"horizon": block.horizons, **block.values})
+    rows, read = cells.for_sums({"t": study.cohort.row_on_time_scale(block.horizons), **block.values})
     rows = cells.weigh(rows)
     if study.slots is not None and study.slots.summary is not None:
         # There are no slots if the horizons are refused, and then there is no work either.
         rows = rows.cross_join(study.slots.table.select(has_slots=True).limit(1))
     rows = rows.mutate(
         stratum=rows[study.stratum_key[0]] * _KEYS_PER_STRATUM if study.stratum_key else 0,
-        exit_mass=rows.v if cells.rule is None else only_if(rows.v > 0, rows.v * rows.exit_weight),
+        exit_mass=rows.v if cells.rule is None else rows.v * _finite(rows.exit_weight),
     )
     rows = step("weighted_subjects", rows)
     own, parallel = columns(rows, ["stratum", "time", "code", "v", "exit_mass"]), read(rows)
-    parallel["position"] = _positions(parallel["horizon"])
+    parallel["position"] = _positions(parallel["t"])
     return step("subjects_by_horizon", spread(rows, own, parallel, study.dialect))
 
 

@@ -9,7 +9,8 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.dialects import dialect_named, dialect_of
-from survsql.engine.values import ONE, Flag, Text, choose, double
+from survsql.engine.series import Series
+from survsql.engine.values import ONE, Flag, Text, choose
 from survsql.errors import InputError
 from survsql.inputs.columns import (
     Column,
@@ -70,6 +71,8 @@ class Cohort:
     may_vary: bool = True
     is_weighted: Flag
     has_float32_time: Flag
+    # The same as a column of the table, which a macro folds to a constant.
+    row_has_float32_time: Flag
     drop_missing: Flag
     convention: Text
     names: dict[str, Text]
@@ -132,7 +135,7 @@ class Cohort:
         self.convention, self.drop_missing = convention, bool(drop_missing)
         self.has_train, self.is_stratified = train is not None, bool(self.strata_names)
         self.is_weighted = weight is not None
-        self.has_float32_time = resolve(table, time, "time").type().is_float32()
+        self.has_float32_time = self.row_has_float32_time = resolve(table, time, "time").type().is_float32()
         roles = {"time": time, "status": status, "weight": weight, "id": id}
         self.names = {role: describe(column) for role, column in roles.items() if column is not None}
 
@@ -150,7 +153,18 @@ class Cohort:
 
     def on_time_scale(self, horizon: Value) -> Value:
         """Round as the time column was rounded, so that a float32 0.1 is not after a horizon of 0.1."""
-        return choose(self.has_float32_time, double(horizon.cast("float32")), horizon)
+        return _rounded(horizon, self.has_float32_time)
+
+    def row_on_time_scale(self, horizons: Series) -> Series:
+        """The same for the horizons on a row of the table."""
+        if isinstance(horizons, list):
+            return [self.on_time_scale(horizon) for horizon in horizons]
+        return _rounded(horizons, self.row_has_float32_time)
+
+
+def _rounded(value: Value, to_float32: Flag) -> Value:
+    narrow = "array<float32>" if value.type().is_array() else "float32"
+    return choose(to_float32, value.cast(narrow).cast(value.type()), value)
 
 
 def checked_cohort(cohort: Any) -> Cohort:

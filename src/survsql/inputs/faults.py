@@ -1,11 +1,13 @@
 """What can be wrong with one subject. A row carries the number of its first fault, or 0."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum
 
+import ibis
 from ibis.expr.types import Value
 
-from survsql.engine.values import Flag, first_match
+from survsql.engine.values import Flag, double, first_match, only_if
 
 _DROP = "Fill them in, or leave them out with drop_missing."
 
@@ -72,9 +74,38 @@ class Fault(Enum):
 
 # `drop_missing` leaves out rows with this fault or an earlier one.
 LAST_DROPPABLE = Fault.PREDICTION_GAP.number
+# Added to the number of a fault in the training rows.
+IN_TRAIN = 64
+FAULT_UNIT = 2**48
+_BITS_PER_FAULT = 48
+_AFTER_ALL = len(Fault) + 1
 
 
-def first_fault(found: Mapping[Fault, Flag], *, unless: Flag = False) -> Value:
-    """`unless` is a quick test that rules them all out."""
-    faults = [(found[fault], fault.number) for fault in Fault if fault in found]
-    return first_match([(unless, 0), *faults], 0).cast("int8")
+@dataclass(frozen=True)
+class Suspects:
+    """The tests for some faults, and a quick one that rules them all out."""
+
+    found: Mapping[Fault, Flag]
+    unless: Flag = False
+
+    def first(self, otherwise: int) -> Value:
+        faults = [(self.found[fault], fault.number) for fault in Fault if fault in self.found]
+        return first_match([(self.unless, otherwise), *faults], otherwise)
+
+
+def first_fault(*suspects: Suspects) -> Value:
+    if len(suspects) == 1:
+        return suspects[0].first(0).cast("int8")
+    return (ibis.least(*(each.first(_AFTER_ALL) for each in suspects)) % _AFTER_ALL).cast("int8")
+
+
+def with_count(fault: Value, n_rows: Value) -> Value:
+    """One number that orders faults by priority, so that one MIN finds the first and its count."""
+    return fault.cast("int64") * FAULT_UNIT + n_rows
+
+
+def first_with_count(fault: Value) -> Value:
+    """The same as an aggregate, without grouping by fault: each outweighs any number of later ones."""
+    first = fault.nullif(0).min()
+    weight = only_if(fault > 0, double(2) ** (double(fault) * -_BITS_PER_FAULT)).sum()
+    return with_count(first, (weight * double(2) ** (double(first) * _BITS_PER_FAULT)).round())

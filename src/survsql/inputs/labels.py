@@ -16,6 +16,7 @@ from survsql.engine.values import (
     Text,
     any_of,
     double,
+    equals,
     first_match,
     indicator,
     is_missing,
@@ -75,7 +76,7 @@ class Status:
         return number if self.word is None else self.word.coalesce(number)
 
     def equals(self, number: float) -> Flag:
-        return self.number is not None and (self.number == double(number)).coalesce(False)
+        return self.number is not None and equals(self.number, number).coalesce(False)
 
 
 class Labels(ABC):
@@ -93,8 +94,8 @@ class Labels(ABC):
         """The labels as an array of text."""
 
     @abstractmethod
-    def position(self, status: Status) -> Value:
-        """Which label the status is, counting from 1, or 0 for none."""
+    def position(self, status: Status, otherwise: int = 0) -> Value:
+        """Which label the status is, counting from 1."""
 
     def holds(self, status: Status) -> Flag:
         return self.position(status) > 0
@@ -143,10 +144,10 @@ class FixedLabels(Labels):
         if status.word is not None:
             spellings = ({trimmed(str(label)).lower(), label_text(label).lower()} for label in self.labels)
             return [any_of(*(status.word.lower() == word for word in sorted(each))) for each in spellings]
-        return [isinstance(key, float) and status.number == double(key) for key in self.keys]
+        return [isinstance(key, float) and equals(status.number, key) for key in self.keys]
 
-    def position(self, status: Status) -> Value:
-        return first_match([(match, k) for k, match in enumerate(self._matches(status), 1)], 0)
+    def position(self, status: Status, otherwise: int = 0) -> Value:
+        return first_match([(match, k) for k, match in enumerate(self._matches(status), 1)], otherwise)
 
     def holds(self, status: Status) -> Flag:
         if self.count <= 1:

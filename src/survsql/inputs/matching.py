@@ -9,7 +9,7 @@ from survsql.engine.joins import join
 from survsql.engine.series import Series, spread
 from survsql.engine.steps import aggregate, stack, step, where
 from survsql.engine.values import ZERO, all_of, any_of, is_within, negate, only_if, ratio
-from survsql.inputs.faults import Fault, first_fault
+from survsql.inputs.faults import Fault, Suspects, first_fault
 from survsql.inputs.predictions import Block, Predictions
 from survsql.inputs.subjects import Subjects
 
@@ -45,13 +45,12 @@ class Matching:
         needed = self.slots.aggregate(n_needed=self.slots.count() * self._causes)
         both = join(self._outcomes, self._found, ["id"], self._dialect, how="left", nullable=self._within)
         both = step("matched", both.cross_join(step("slots_needed", needed)))
-        mismatch = first_fault(
-            {
-                Fault.NO_PREDICTION: both.n_rows.isnull(),
-                Fault.PREDICTION_GAP: both.n_distinct < both.n_needed,
-                Fault.REPEATED_PREDICTION: both.n_rows > both.n_distinct,
-            }
-        )
+        mismatches = {
+            Fault.NO_PREDICTION: both.n_rows.isnull(),
+            Fault.PREDICTION_GAP: both.n_distinct < both.n_needed,
+            Fault.REPEATED_PREDICTION: both.n_rows > both.n_distinct,
+        }
+        mismatch = first_fault(Suspects(mismatches))
         # A row's own fault comes first, because a short list or a missing horizon also leaves a gap.
         fault = both.fault.nullif(0).coalesce(both.row_fault, mismatch).cast("int8")
         subjects = both.mutate(fault=fault, rise=both.rise.coalesce(ZERO))
@@ -116,5 +115,5 @@ class Matching:
             has_model = columns["model"].notnull()
             faults[Fault.MISSING_PREDICTION] = any_of(faults[Fault.MISSING_PREDICTION], negate(has_model))
         is_plain = all_of(block.cause is None, block.screen.is_plain, has_model)
-        rows, fault = where(block.table, source.has_id), first_fault(faults, unless=is_plain)
+        rows, fault = where(block.table, source.has_id), first_fault(Suspects(faults, is_plain))
         return spread(rows, {**columns, "row_fault": fault}, parallel, self._dialect)

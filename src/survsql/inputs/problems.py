@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import ibis
 from ibis.expr.types import Value
 
-from survsql.engine.values import Flag, Text, first_match, null
+from survsql.engine.values import Flag, Text, first_match, null, part_of
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ def first_problem(checks: Sequence[Check], names: Mapping[str, Text]) -> Value:
 def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Value]:
     """The `problem_code` and the `problem`."""
     colon = problem.find(": ")
-    message = problem.substr(colon + 2)
+    message = part_of(problem, colon + 3, 2**30)
     for role, name in names.items():
         if not isinstance(name, str):
             message = message.replace(f"{{{role}}}", ibis.coalesce(name, ""))
-    return problem.substr(0, colon), message
+    return part_of(problem, 1, colon), message

@@ -27,7 +27,7 @@ from survsql.engine.values import (
 )
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
-from survsql.inputs.faults import LAST_DROPPABLE
+from survsql.inputs.faults import IN_TRAIN, LAST_DROPPABLE, Suspects, with_count
 from survsql.inputs.label_checks import statuses_found
 from survsql.inputs.matching import Matching
 from survsql.inputs.predictions import Block, Predictions
@@ -37,9 +37,6 @@ from survsql.inputs.subjects import Subjects
 from survsql.inputs.target import CENSORED, Target
 
 DROPPED = -1
-IN_TRAIN = 64
-# `fault * FAULT_UNIT + rows` orders faults by priority, so one MIN finds the first and its count.
-FAULT_UNIT = 2**48
 # The times at which a stratum's censoring curve starts and ends.
 LANDMARKS = ("end", "last", "fit_end", "fit_last_event", "fit_first_censored")
 _MOST_SPELLED_HORIZONS = 256
@@ -76,6 +73,9 @@ class Study:
         # A stratum's id is unique across the groups, and each further key slows a join.
         self.stratum_key = self.stratum_keys[-1:]
         self.table_checks: list[tuple[Table, str]] = []
+        # `late_fault` per group, if a pass that scores the predictions screens them too. `counts` then doesn't.
+        self.screens_while_scoring = False
+        self.late_faults: Table | None = None
         self.names = dict(cohort.names)
         self.argument_checks = [*cohort.argument_checks, *(predictions.checks if predictions else ())]
         self.matching = Matching(self.subjects, predictions) if predictions and predictions.keyed else None
@@ -118,15 +118,20 @@ class Study:
         assert self.predictions is not None and self.predictions.beside is not None
         return self.predictions.beside
 
-    def beside(self, carried: Mapping[str, Value], *, checked: Flag = True) -> Table:
-        """Subjects whose predictions are on their own row. Unless `checked`, none has a fault.
+    @property
+    def prediction_suspects(self) -> Suspects:
+        assert self.predictions is not None
+        return Suspects(
+            self.predictions.faults(self.block.screen, self.cohort.drop_missing), self.block.screen.is_plain
+        )
+
+    def beside(self, carried: Mapping[str, Value], *, checked: Flag = True, screened: bool = True) -> Table:
+        """Subjects whose predictions are on their own row, `checked` for faults, those of predictions if `screened`.
 
         Each call is a scan of its own, so that no engine copies the predictions into a shared step.
         """
-        assert self.predictions is not None
-        source, screen = self.cohort.scored, self.block.screen
-        found = self.predictions.faults(screen, self.cohort.drop_missing)
-        columns = self.subjects.columns(source, found, has_none=screen.is_plain) | carried
+        source = self.cohort.scored
+        columns = self.subjects.columns(source, *([self.prediction_suspects] if screened else [])) | carried
         columns["fault"] = choose(checked, columns["fault"], 0)
         if checked is False:
             del columns["fault"]
@@ -194,7 +199,7 @@ class Study:
             n=counts.n.sum(where=ok).coalesce(0),
             n_dropped=counts.n.sum(where=counts.fault == DROPPED).coalesce(0),
             fit_n=counts.fit_n.sum(where=ok).coalesce(0),
-            first_fault=(counts.fault.cast("int64") * FAULT_UNIT + faulty_rows).min(where=counts.fault > 0),
+            first_fault=with_count(counts.fault, faulty_rows).min(where=counts.fault > 0),
             total=(counts.events + counts.censored).sum(where=ok).coalesce(ZERO),
             fit_total=(counts.fit_events + counts.fit_censored).sum(where=ok).coalesce(ZERO),
             rise=counts.rise.sum(where=ok),
@@ -271,8 +276,10 @@ class Study:
         if predictions is None:
             rows = self.subjects.outcomes(self.cohort.scored, rise=ZERO)
         else:
-            parts = [] if predictions.beside is None else [self.beside({"rise": predictions.beside.screen.rise})]
-            rows = stack(parts + ([] if self.matching is None else [self.matching.subjects.drop("id")]))
+            parts = [] if self.matching is None else [self.matching.subjects.drop("id")]
+            if predictions.beside is not None:
+                parts.insert(0, self.beside({"rise": self.block.screen.rise}, screened=not self.screens_while_scoring))
+            rows = stack(parts)
         if self.cohort.drop_missing is False:
             return rows
         return rows.mutate(fault=ibis.ifelse(self._is_dropped(rows), DROPPED, rows.fault))

@@ -12,9 +12,9 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.steps import stack, step, where
-from survsql.engine.values import INFINITY, Flag, all_of, any_of, double, first_match, is_missing, negate
+from survsql.engine.values import INFINITY, all_of, double, first_match, is_missing, is_negative_or_infinite, negate
 from survsql.inputs.cohort import Cohort, Outcomes
-from survsql.inputs.faults import Fault, first_fault
+from survsql.inputs.faults import Fault, Suspects, first_fault
 from survsql.inputs.target import Target, event_code, status_faults
 
 
@@ -43,22 +43,19 @@ class Subjects:
             parts.append(self.by_id(source, columns, merge=True, within=self.by_keys).select(*columns))
         return stack(parts)
 
-    def columns(
-        self, source: Outcomes, faults: Mapping[Fault, Flag] | None = None, *, has_none: Flag = True
-    ) -> dict[str, Value]:
-        """`faults` are further ones. `has_none` is a quick test that rules those out."""
+    def columns(self, source: Outcomes, *others: Suspects) -> dict[str, Value]:
+        """`others` are faults that the rest of the row may have."""
         time, weight = source.time, source.weight
         found = {
             Fault.MISSING_TIME: is_missing(time),
-            Fault.INVALID_TIME: (time < 0) | (time == INFINITY),
+            Fault.INVALID_TIME: is_negative_or_infinite(time),
             **status_faults(self.cohort, source.status),
         }
         if self.cohort.is_weighted is not False:
             found[Fault.MISSING_WEIGHT] = is_missing(weight)
-            found[Fault.INVALID_WEIGHT] = (weight < 0) | (weight == INFINITY)
+            found[Fault.INVALID_WEIGHT] = is_negative_or_infinite(weight)
         if source.id is not None:
             found[Fault.MISSING_ID] = all_of(source.has_id, source.id.isnull())
-        is_plain = all_of(bool(faults), negate(any_of(*found.values())), has_none)
         if self.last_horizon is not None and source is self.cohort.scored:
             # The margin covers a horizon that is rounded up to a float32.
             time = ibis.ifelse(time > self.last_horizon * double(1 + 1e-6), INFINITY, time)
@@ -68,7 +65,7 @@ class Subjects:
             "time": time,
             "code": event_code(self.cohort, self.target, source.status),
             "v": weight,
-            "fault": first_fault({**found, **(faults or {})}, unless=is_plain),
+            "fault": first_fault(Suspects(found), *others),
         }
 
     def by_id(self, source: Outcomes, columns: Mapping[str, Value], *, merge: bool, within: Sequence[str]) -> Table:

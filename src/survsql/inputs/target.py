@@ -37,15 +37,17 @@ def is_censored(cohort: Cohort, status: Status) -> Flag:
 
 
 def event_code(cohort: Cohort, target: Target, status: Status) -> Value:
-    position = target.causes.position(status)
-    event = choose(target.causes.given, position.nullif(0).coalesce(COMPETING), CASE)
+    event = choose(target.causes.given, target.causes.position(status, otherwise=COMPETING), CASE)
     return first_match([(is_censored(cohort, status), CENSORED)], event).cast("int8")
 
 
 def status_faults(cohort: Cohort, status: Status) -> dict[Fault, Flag]:
     known = any_of(is_censored(cohort, status), cohort.causes.holds(status))
     number = status.number
-    is_no_code = number is not None and number.notnull() & ~is_count(number)
+    # A missing status has its own fault, which comes first.
+    is_no_code = number is not None and ~is_count(number)
+    if status.word is not None:
+        is_no_code = all_of(is_no_code, status.word.isnull())
     return {
         Fault.MISSING_STATUS: status.is_missing,
         Fault.INVALID_STATUS: all_of(is_no_code, negate(known)),

@@ -4,12 +4,13 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.values import INFINITY, Text, all_of, is_expression, runs_elsewhere, whole_or_decimal_text
-from survsql.inputs.faults import Fault
+from survsql.engine.series import element
+from survsql.engine.values import INFINITY, Text, all_of, is_expression, part_of, runs_elsewhere, whole_or_decimal_text
+from survsql.inputs.faults import FAULT_UNIT, IN_TRAIN, Fault
 from survsql.inputs.label_checks import label_checks
 from survsql.inputs.problems import Check, first_problem, spell
 from survsql.inputs.slots import slot_checks
-from survsql.inputs.study import FAULT_UNIT, IN_TRAIN, Study
+from survsql.inputs.study import Study
 
 _MOST_LABEL_CHARACTERS = 300
 
@@ -26,7 +27,7 @@ def names_in_messages(study: Study, rows: Table) -> dict[str, Text]:
     names |= study.names | {"censored": study.cohort.censored.shown, "cause": study.target.causes.shown}
     if study.predictions is not None:
         names["prediction"] = study.predictions.name
-    labels = ibis.literal(", ").join(rows.labels.sort()).substr(0, _MOST_LABEL_CHARACTERS)
+    labels = part_of(ibis.literal(", ").join(rows.labels.sort()), 1, _MOST_LABEL_CHARACTERS)
     return names | {"labels": labels}
 
 
@@ -52,7 +53,8 @@ def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:
     later.append(Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped."))
 
     number = (rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN
-    fault = number.cases(*((each.number, spell(each.code, each.message, names)) for each in Fault))
+    fault = ibis.literal([spell(each.code, each.message, names) for each in Fault])
+    fault = element(fault, number - 1, study.dialect)
     return ibis.coalesce(first_problem(before_faults, names), fault, first_problem(later, names))
 
 

@@ -56,14 +56,14 @@ def report(
     unsupported = [lack_of_support(study, rows, names), *([rows.gap] if "gap" in rows.columns else [])]
     if "when_absent" in rows.columns:
         unsupported.append(first_match([(rows.estimate.isnull(), rows.when_absent)], null("string")))
-    rows = rows.mutate(refusal=refusal(study, rows, names), unsupported=ibis.coalesce(*unsupported))
-    rows = step("checked", rows)
+    refused = refusal(study, rows, names)
+    rows = step("checked", rows.mutate(is_refused=refused.notnull(), found=ibis.coalesce(refused, *unsupported)))
 
-    problem = rows.refusal.coalesce(rows.unsupported)
+    problem = rows.found
     code, message = split_problem(problem, names_in_messages(study, rows))
 
-    def unless(reason: Value, names: Sequence[str]) -> dict[str, Value]:
-        return {name: first_match([(reason.isnull(), rows[name])], None) for name in names}
+    def only_where(condition: Value, names: Sequence[str]) -> dict[str, Value]:
+        return {name: first_match([(condition, rows[name])], None) for name in names}
 
     shown = dict(zip(cohort.by_names, columns(rows, study.subjects.by_keys).values(), strict=True))
     if with_strata:
@@ -71,7 +71,7 @@ def report(
     return rows.select(
         **shown,
         **{key: _key(study, rows, key) for key in keys},
-        **unless(problem, measured),
+        **only_where(problem.isnull(), measured),
         **{
             name: as_integer(rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0))
             for name in counts
@@ -79,8 +79,8 @@ def report(
         problem_code=code,
         problem=message,
         warning=first_match([(problem.isnull(), _warning(study, rows))], None),
-        **unless(problem, extras),
-        **unless(rows.refusal, diagnostics),
+        **only_where(problem.isnull(), extras),
+        **only_where(~rows.is_refused, diagnostics),
     )
 
 
@@ -103,6 +103,9 @@ def _grid(study: Study, slots: Table | None, *, with_cases: bool) -> Table:
     """Left joins all the way, so that no group or slot vanishes, and an empty table still gets its one row."""
     dialect, groups = study.dialect, study.groups
     rows = groups.select(*study.group_keys, *study.subjects.by_keys, *_GROUP_COLUMNS)
+    if study.late_faults is not None:
+        rows = join(rows, study.late_faults, study.group_keys, dialect, how="left")
+        rows = rows.mutate(first_fault=ibis.least(rows.first_fault, rows.late_fault))
     if slots is not None:
         rows = rows.cross_join(slots)
     if with_cases:

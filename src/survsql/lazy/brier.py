@@ -6,7 +6,7 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.steps import step
-from survsql.engine.values import indicator, ratio, square
+from survsql.engine.values import ratio, squared_error
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
@@ -44,7 +44,7 @@ def _table(study: Study, metric: str, conf_level: float | None) -> Table:
 
 
 def loss(cells: Cells, cell: Cell, prediction: Value) -> Value:
-    return square(indicator(cell.is_case) - prediction, cells.study.dialect)
+    return squared_error(cell.is_case, prediction, cells.study.dialect)
 
 
 def brier(cells: Cells, metric: str) -> Estimate:

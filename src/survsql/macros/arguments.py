@@ -90,6 +90,7 @@ def _horizons(takes: Takes) -> dict[str, str]:
         "last": f"list_position({given}, list_max({given}))",
         "last_horizon": f"CASE WHEN {is_left_out('id')} THEN list_max({given}) END",
         "model": _MODEL,
+        "has_float32_time": _ABOUT["has_float32_time"],
     }
 
 

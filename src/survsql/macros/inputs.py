@@ -36,6 +36,7 @@ _PREDICTION_COLUMNS = {
     "models": "array<string>",
     "wrong_length": "boolean",
     "rise": "float64",
+    "has_float32_time": "boolean",
 }
 _TRIMMED = trimmed("_ss_x")
 
@@ -61,12 +62,12 @@ class ArgumentLabels(Labels):
     def names(self) -> Value:
         return parameter(f"list_transform({self._listed}, lambda _ss_x: {_TRIMMED})", "array<string>")
 
-    def position(self, status: Status) -> Value:
+    def position(self, status: Status, otherwise: int = 0) -> Value:
         assert status.word is not None
         index = ibis.ifelse(
             status.word.isnull(), self._numbers.index(status.number), self._words.index(status.word.lower())
         )
-        return choose(self.given, (index + 1).coalesce(0), 0)
+        return choose(self.given, (index + 1).nullif(0).coalesce(otherwise), otherwise)
 
     def within(self, other: "ArgumentLabels") -> Flag:
         keys = "list_transform({}, lambda _ss_x: coalesce(CAST({} AS VARCHAR), lower({})))"
@@ -96,8 +97,8 @@ class ArgumentLabel(ArgumentLabels):
         assert status.word is not None
         return ibis.coalesce(status.number == self._number, status.word.lower() == self._word, False)
 
-    def position(self, status: Status) -> Value:
-        return ibis.ifelse(self.holds(status), 1, 0)
+    def position(self, status: Status, otherwise: int = 0) -> Value:
+        return ibis.ifelse(self.holds(status), 1, otherwise)
 
 
 def _number(label: str) -> str:
@@ -130,6 +131,7 @@ class MacroCohort(Cohort):
         self.is_whole = parameter('"by" IS NULL AND censoring_by IS NULL', "boolean")
         self.is_weighted = _about("is_weighted", "boolean")
         self.has_float32_time = _about("has_float32_time", "boolean")
+        self.row_has_float32_time = self.scored.table.has_float32_time
         self.drop_missing = parameter("coalesce(CAST(drop_missing AS BOOLEAN), false)", "boolean")
         self.convention = parameter("coalesce(CAST(convention AS VARCHAR), 'standard')", "string")
         self.names = {role: _about(f"{role}_name", "string") for role in ("time", "status", "weight", "id")}
