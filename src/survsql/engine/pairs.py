@@ -5,54 +5,24 @@ greater (`position`, `phase`). The pair weighs the first's `as_first` times the 
 is concordant when the first has the higher `score`, and half so when the scores are equal.
 """
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
-from sqlglot import exp
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
-from survsql.engine.running import running_sums
+from survsql.engine.running import Terms, running_sums
 from survsql.engine.series import listed
-from survsql.engine.steps import aggregate, step
-from survsql.engine.values import ZERO, call, double, doubles, indicator, only_if
+from survsql.engine.steps import aggregate, stack, step
+from survsql.engine.values import INFINITY, ZERO, as_integer, count_if, double, indicator, only_if
 
 RADIX = 4
 MOST_DIGITS = 24
-# ibis can't spell `rank(ORDER BY x)`, but it can call a function of that unquoted name.
-_ORDER_BY = exp.to_identifier("ORDER BY ", quoted=False)
-
-
-def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
-    """Rows whose `concordant` and `comparable` add up to the lane's, when every `as_second` is 1."""
-    if not dialect.has_framed_rank:
-        return PairSums(rows, lanes, dialect, both_roles=False).totals()
-    keys = [rows[lane] for lane in lanes]
-    later = ibis.rank().over(group_by=keys, order_by=[rows.position.desc(), rows.phase.desc()])
-    # One narrow key is much quicker to rank than the two that it stands for.
-    rows = step("later_rows", rows.select(*lanes, "as_first", "score", later=later.cast("int32")))
-    keys = [rows[lane] for lane in lanes]
-
-    def rank(*order: str) -> Value:
-        return ibis.rank().over(group_by=keys, order_by=[rows[name] for name in order])
-
-    no_higher = ibis.window(group_by=keys, order_by=[rows.score, rows.later], rows=(None, 0))
-    by_position = call(_ORDER_BY, rows.later, returns="int32")
-    counted = rows.select(
-        *lanes,
-        "as_first",
-        "later",
-        no_higher=call("rank", by_position, returns="int64", aggregate=True).over(no_higher) - 1,
-        tied=rank("score", "later") - rank("score"),
-    )
-    counted = step("pair_counts", counted)
-    return counted.filter(counted.later > 0).select(
-        *lanes,
-        concordant=counted.as_first * (counted.no_higher - counted.tied / 2),
-        comparable=counted.as_first * counted.later,
-    )
+_STREAMS = 2
 
 
 class PairSums:
@@ -63,93 +33,150 @@ class PairSums:
     """
 
     def __init__(self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool) -> None:
-        self.lanes, self.dialect, self.both_roles = list(lanes), dialect, both_roles
-        self.ranked = step("ranked", join(rows, self._positions(rows), [*lanes, "position", "phase"], dialect))
-        self.pieces = self._by_digit(self._points())
+        self._keys, self._dialect, self._both_roles = list(lanes), dialect, both_roles
+        place = [*lanes, "position", "phase"]
+        at = step("at_position", aggregate(rows, place, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
+        self._lanes = self._numbered_lanes(at)
+        self._positions = self._ranked(join(at, self._lanes, lanes, dialect))
+        rows = join(rows, self._positions.drop("firsts", "seconds"), place, dialect)
+        rows = rows.mutate(
+            first_units=_scaled(rows.as_first, rows.first_scale),
+            second_units=_scaled(rows.as_second, rows.second_scale),
+        )
+        self._rows = step("ranked", rows)
+        self._pieces = self._pieces_of(self._rows)
 
     def totals(self) -> Table:
         """Rows whose `concordant` and `comparable` add up to the lane's."""
-        pieces = self.pieces
-        return pieces.filter(pieces.later > 0).select(
-            *self.lanes,
-            concordant=pieces.as_first * (pieces.lower + only_if(pieces.unit == 1, pieces.later_tied / 2)),
-            comparable=only_if(pieces.unit == 1, pieces.as_first * pieces.later),
+        if self._both_roles:
+            rows = self._with_sums
+            won = rows.select("base", concordant=_finite(rows.as_first) * rows.lower)
+        else:
+            won = self._pieces.select("base", concordant=self._pieces.as_first * self._pieces.lower)
+        met = self._positions.filter(self._positions.later > 0)
+        both = stack(
+            [won.mutate(comparable=ZERO), met.select("base", concordant=ZERO, comparable=met.firsts * met.later)]
         )
+        sums = aggregate(both, ["base"], concordant=both.concordant.sum(), comparable=both.comparable.sum())
+        sums = join(sums, self._lanes, ["base"], self._dialect)
+        return sums.select(*self._keys, **{x: sums[x] / sums.second_scale for x in ("concordant", "comparable")})
 
     def shares(self) -> Table:
         """The input's rows, with the `concordant` and `comparable` weight of their pairs in either role."""
-        pieces, point = self.pieces, [*self.lanes, "rank", "score"]
-        points = aggregate(
-            pieces,
-            point,
-            lower=pieces.lower.sum() + pieces.later_tied.max() / 2,
-            not_higher=pieces.not_higher.sum() - pieces.earlier_tied.max() / 2,
-        )
-        rows = join(self.ranked, step("point_sums", points), point, self.dialect)
+        rows = self._with_sums
+        as_first, as_second = _finite(rows.as_first) / rows.second_scale, rows.as_second / rows.first_scale
         return rows.mutate(
-            concordant=rows.as_first * rows.lower + rows.as_second * (rows.earlier - rows.not_higher),
-            comparable=rows.as_first * rows.later + rows.as_second * rows.earlier,
+            concordant=as_first * rows.lower + as_second * (rows.earlier - rows.not_higher),
+            comparable=as_first * rows.later + as_second * rows.earlier,
         )
 
-    def _positions(self, rows: Table) -> Table:
+    @cached_property
+    def _with_sums(self) -> Table:
+        pieces, point = self._pieces, ["rank", "score"]
+        sums = aggregate(pieces, point, lower=pieces.lower.sum(), not_higher=pieces.not_higher.sum())
+        return step("pair_shares", join(self._rows, step("point_sums", sums), point, self._dialect))
+
+    def _numbered_lanes(self, at: Table) -> Table:
+        """`base` names a lane and leaves room for its ranks. The scales turn its weights into whole numbers."""
+        lanes = aggregate(
+            at,
+            self._keys,
+            top_rank=count_if(at.firsts > 0),
+            all_firsts=_finite(at.firsts).sum(),
+            all_seconds=_finite(at.seconds).sum(),
+        )
+        through = (lanes.top_rank + 1).sum().over(ibis.window(order_by=self._keys, rows=(None, 0)))
+        lanes = lanes.select(
+            *self._keys,
+            "top_rank",
+            "all_firsts",
+            base=as_integer(through) - lanes.top_rank,
+            first_scale=_scale_for(lanes.all_firsts),
+            second_scale=_scale_for(lanes.all_seconds),
+        )
+        return step("lanes", lanes)
+
+    def _ranked(self, at: Table) -> Table:
         """Rank the positions from the latest, stepping only where a pair can start: fewer ranks, fewer digits."""
-        keys = [*self.lanes, "position", "phase"]
-        at = step("at_position", aggregate(rows, keys, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
-        starts = double(indicator(at.firsts > 0))
-        before, totals = {"rank": starts, "later": at.seconds}, {"top_rank": "rank"}
-        if self.both_roles:
-            before["later_firsts"], totals["all_firsts"] = at.firsts, "later_firsts"
-        at = running_sums(
-            at, self.dialect, partition=self.lanes, order=[-at.position, -at.phase], before=before, totals=totals
-        )
-        earlier = {"earlier": at.all_firsts - at.later_firsts - at.firsts} if self.both_roles else {}
-        rank = at["rank"] + indicator(at.firsts > 0)
-        return step("position_ranks", at.select(*keys, "later", "top_rank", rank=rank, **earlier))
+        before = {"starts": double(indicator(at.firsts > 0)), "later": _scaled(at.seconds, at.second_scale)}
+        if self._both_roles:
+            before["later_firsts"] = _scaled(at.firsts, at.first_scale)
+        at = self._running(at, "base", [-at.position, -at.phase], before)
+        at = at.mutate(rank=at.base + at.starts.cast("int64") + indicator(at.firsts > 0))
+        if self._both_roles:
+            at = at.mutate(earlier=(at.all_firsts - _finite(at.firsts)) * at.first_scale - at.later_firsts)
+        return step("position_ranks", at)
 
-    def _points(self) -> Table:
-        """One row per rank and score, with the sums over equal scores."""
-        rows = self.ranked
+    def _pieces_of(self, rows: Table) -> Table:
+        """Rows whose sums per rank and score are the later weight that is `lower`, and the earlier `not_higher`."""
+        sums = {name: rows[name].sum() for name in ("first_units", "second_units")}
         points = aggregate(
             rows,
-            [*self.lanes, "rank", "score"],
-            as_first=rows.as_first.sum(),
-            as_second=rows.as_second.sum(),
-            # Within a rank, the rows that start pairs have the latest position.
-            later=rows.later.min(),
+            ["rank", "score"],
+            **sums,
+            as_first=_finite(rows.as_first).sum(),
+            base=rows.base.max(),
             top_rank=rows.top_rank.max(),
         )
         points = step("points", points)
-        before, totals = {"later_tied": points.as_second}, {}
-        if self.both_roles:
-            before["later_tied_firsts"], totals["tied_firsts"] = points.as_first, "later_tied_firsts"
-        points = running_sums(
-            points, self.dialect, partition=[*self.lanes, "score"], order=[points["rank"]], before=before, totals=totals
-        )
-        if self.both_roles:
-            earlier_tied = points.tied_firsts - points.later_tied_firsts - points.as_first
-            points = points.mutate(earlier_tied=earlier_tied).drop("tied_firsts", "later_tied_firsts")
-        return step("tied_points", points)
+        kept = ["base", "rank", "score", "as_first", "lower", *(["not_higher"] if self._both_roles else [])]
+        # A stream runs on one thread.
+        streams = _STREAMS if self._dialect.streams_windows else 1
+        parts = [self._by_digit(points, range(first, MOST_DIGITS, streams)) for first in range(streams)]
+        return step("pair_pieces", stack([part.select(kept) for part in (*parts, self._ties(points))]))
 
-    def _by_digit(self, points: Table) -> Table:
-        units = listed("unit", doubles([RADIX**digit for digit in range(MOST_DIGITS)]))
-        rows = points.cross_join(units)
+    def _ties(self, points: Table) -> Table:
+        """Equal scores count half, where the digits count none of them as lower and all as not higher."""
+        if self._dialect.streams_windows:
+            # Its windows are slow on a million partitions of one row.
+            scores = aggregate(points, ["base", "score"], n_tied=points.count())
+            points = join(points, scores.filter(scores.n_tied > 1), ["base", "score"], self._dialect)
+        before, totals = {"later_tied": points.second_units}, {}
+        if self._both_roles:
+            before["later_firsts"], totals["firsts"] = points.first_units, "later_firsts"
+        rows = running_sums(
+            points, self._dialect, partition=["base", "score"], order=[points["rank"]], before=before, totals=totals
+        )
+        if self._both_roles:
+            rows = rows.mutate(not_higher=(rows.later_firsts + rows.first_units - rows.firsts) / 2)
+        return step("ties", rows.mutate(lower=rows.later_tied / 2))
+
+    def _by_digit(self, points: Table, digits: Sequence[int]) -> Table:
+        levels = listed("level", ibis.literal(list(digits)))
+        rows = points.cross_join(levels.mutate(unit=(double(RADIX) ** levels.level).cast("int64")))
         rows = rows.filter(rows.unit <= rows.top_rank)
-        shifted = (rows["rank"] / rows.unit).floor()
-        rows = step("digits", rows.mutate(digit=shifted % RADIX, upper_digits=shifted - shifted % RADIX))
+        own = rows["rank"] - rows.base
+        rows = rows.mutate(
+            digit=((own / rows.unit).floor() % RADIX).cast("int8"),
+            upper_digits=(rows["rank"] - own % (rows.unit * RADIX)) * MOST_DIGITS + rows.level,
+        )
+        rows = step("digits", rows)
 
         steps = range(1, RADIX)
-        before = {f"seconds_{d}": only_if(rows.digit < d, rows.as_second) for d in steps}
-        if self.both_roles:
-            before |= {f"firsts_{d}": only_if(rows.digit >= d, rows.as_first) for d in steps}
-        rows = running_sums(
-            rows,
-            self.dialect,
-            partition=[*self.lanes, "unit", "upper_digits"],
-            order=[rows.score, -rows["rank"]],
-            before=before,
-        )
-        rows = step("digit_sums", rows)
-        picked = {"lower": rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO)}
-        if self.both_roles:
-            picked["not_higher"] = rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO)
-        return step("pair_pieces", rows.mutate(**picked).drop(*before))
+        before = {f"seconds_{d}": only_if(rows.digit < d, rows.second_units) for d in steps}
+        if self._both_roles:
+            before |= {f"firsts_{d}": only_if(rows.digit >= d, rows.first_units) for d in steps}
+        rows = step("digit_sums", self._running(rows, "upper_digits", [rows.score, -rows.digit], before))
+        rows = rows.mutate(lower=rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO))
+        if self._both_roles:
+            rows = rows.mutate(not_higher=rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO))
+        return rows
+
+    def _running(self, rows: Table, partition: str, order: Sequence[Value], before: Terms) -> Table:
+        whole = dict.fromkeys(before, 1)
+        return running_sums(rows, self._dialect, partition=[partition], order=order, before=before, scales=whole)
+
+
+def _finite(weight: Value) -> Value:
+    """An infinite weight shows in the total of the comparable pairs alone."""
+    return only_if(weight < INFINITY, weight)
+
+
+def _scale_for(total: Value) -> Value:
+    """The power of 2 that takes `total` to about 2^61."""
+    exponent = (total.clip(double(1e-250), double(1e250)).ln() / double(math.log(2))).ceil()
+    return double(2) ** double(61 - exponent)
+
+
+def _scaled(weight: Value, scale: Value) -> Value:
+    return _finite(weight) * scale

@@ -79,6 +79,7 @@ class Cells:
         is_shared: bool = False,
         numbered: Flag = False,
         share_case_times: Flag = False,
+        counts_later: bool = False,
     ) -> None:
         self.study, self.rule = study, rule
         self._marginal_as_model, self._numbered, self.shares_case_times = (
@@ -88,6 +89,8 @@ class Cells:
         )
         # Shared cells are unnested once for several metrics, so sums read them too.
         self.is_shared = is_shared
+        # Whether subjects get `later`: how many outlast them, or are censored at the time of their event.
+        self.counts_later = counts_later
         predictions = study.predictions
         self._is_one_model = predictions is None or (predictions.has_one_model and marginal_as_model is False)
         self.slot_keys = ["horizon"] if self._is_one_model else ["model", "horizon"]
@@ -127,15 +130,15 @@ class Cells:
         values = [found.pop(name, None) for name in names]
         return Cell(self.rule, p=values[0] if names == ["p"] else values, **found)
 
-    def lanes(self) -> list[tuple[Table, Cell, dict[str, Value]]]:
-        """The cells, each with its `keys`, in as many tables as are quickest to sort."""
+    def by_horizon(self) -> list[tuple[Table, Cell, Value]] | None:
+        """Each horizon with its cells, if sorting them one horizon at a time is quickest."""
         study = self.study
         if not study.dialect.streams_windows or study.group_keys or not self.has_few_columns:
-            return [(self.table, self.cell(self.table), columns(self.table, self.keys))]
+            return None
         rows, read = self.for_sums(study.block.values)
         rows = self.weigh_by_column(rows)
         cells = self.side_by_side(rows, read(rows))
-        return [(rows, cell, {"horizon": horizon}) for horizon, cell in zip(study.block.horizons, cells, strict=True)]
+        return [(rows, cell, horizon) for horizon, cell in zip(study.block.horizons, cells, strict=True)]
 
     def of_outcomes(self, subjects: Table) -> Table:
         """A row per subject and horizon, where there are no predictions."""
@@ -147,10 +150,14 @@ class Cells:
         rows = study.valid(subjects)
         if self.rule is None:
             return rows
-        keys = [*study.stratum_key, "time"]
-        rows = join(rows, self.curve.select(*keys, "event_weight", "censored_weight"), keys, study.dialect)
-        weight = ibis.ifelse(rows.code == CENSORED, rows.censored_weight, rows.event_weight)
-        return rows.mutate(exit_weight=weight).drop("event_weight", "censored_weight")
+        keys, curve = [*study.stratum_key, "time"], self.curve
+        either = {"exit_weight": (curve.censored_weight, curve.event_weight)}
+        if self.counts_later:
+            either["later"] = (curve.later.cast("int32"), (curve.later + curve.fit_censored).cast("int32"))
+        both = {f"{name}_{k}": value for name, pair in either.items() for k, value in enumerate(pair)}
+        rows = join(rows, curve.select(*keys, **both), keys, study.dialect)
+        own = {name: ibis.ifelse(rows.code == CENSORED, rows[f"{name}_0"], rows[f"{name}_1"]) for name in either}
+        return rows.mutate(**own).drop(*both)
 
     def for_sums(
         self, series: Mapping[str, Series], **extra: Value
@@ -226,7 +233,7 @@ class Cells:
 
     def _kept(self, numbered: Flag) -> list[str]:
         own = [*(["exit_weight"] if self.rule else []), *([] if numbered is False else ["subject"])]
-        return [*self.study.stratum_keys, "time", "code", "v", *own]
+        return [*self.study.stratum_keys, "time", "code", "v", *own, *(["later"] if self.counts_later else [])]
 
     def _unnested(self) -> Table:
         study, predictions = self.study, self.study.predictions

@@ -8,12 +8,14 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.joins import join
-from survsql.engine.pairs import PairSums, count_pairs
+from survsql.engine.pair_counts import count_pairs
+from survsql.engine.pairs import PairSums
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, branch, fork, step
 from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, indicator, is_finite, only_if, ratio
 from survsql.estimators.cells import Cells
 from survsql.estimators.estimate import Estimate
+from survsql.estimators.lanes import Lanes
 from survsql.inputs.problems import Check, first_problem
 from survsql.inputs.target import CASE, CENSORED, COMPETING
 
@@ -25,47 +27,49 @@ def concordance(
 ) -> Estimate:
     """Pairs weigh 1 if `cells` has no weights, and otherwise the inverse of their chance of being seen."""
     study = cells.study
-    rows, lanes = _entries(cells, to_risk, has_competing=has_competing)
+    lanes = Lanes(cells)
+    rows = _entries(cells, lanes, to_risk, has_competing=has_competing)
+    keys = [*lanes.keys, *(["lane"] if has_competing or cells.shares_case_times is not False else [])]
+    summed = [*lanes.keys, "concordant", "comparable"]
 
     def counted(rows: Table) -> Table:
-        if not (study.has_one_horizon and lanes == ["horizon"]):
-            return count_pairs(rows, lanes, study.dialect)
+        if not (study.has_one_horizon and keys == ["horizon"] and study.dialect.has_framed_rank):
+            return count_pairs(rows, lanes.keys, study.dialect)
         # Sorting is quicker without a key that is the same on every row.
         return count_pairs(rows, [], study.dialect).cross_join(study.horizons.select("horizon"))
 
     def weighted(rows: Table) -> Table:
-        return PairSums(rows, lanes, study.dialect, both_roles=False).totals()
+        return PairSums(rows, keys, study.dialect, both_roles=False).totals().select(summed)
 
     def without_errors() -> Table:
         needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
         return fork(rows, needs_sums, weighted, counted)
 
-    both_roles = cache(lambda: PairSums(rows, lanes, study.dialect, both_roles=True))
-    pairs = branch(with_errors, lambda: both_roles().totals(), without_errors)
-    sums = step(
-        "pair_sums", aggregate(pairs, cells.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum())
-    )
+    both_roles = cache(lambda: PairSums(rows, keys, study.dialect, both_roles=True))
+    pairs = branch(with_errors, lambda: both_roles().totals().select(summed), without_errors)
+    sums = aggregate(pairs, lanes.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum())
+    sums = step("pair_sums", lanes.named(sums))
     unseen = Check(
         ~is_finite(sums.total),
         "beyond_follow_up",
         "An event comes after the training rows' follow-up has ended. Give a tau of at most {end}.",
     )
-    values = sums.select(
-        *cells.keys, "total", estimate=ratio(sums.concordant, sums.total).clip(0, 1), gap=first_problem([unseen], {})
-    )
+    values = sums.mutate(estimate=ratio(sums.concordant, sums.total).clip(0, 1), gap=first_problem([unseen], {}))
     values = step("concordance", values.filter(values.total != 0))
 
     def influence() -> Table:
-        shares = join(both_roles().shares(), values.drop("gap"), cells.keys, study.dialect)
+        shares = join(both_roles().shares(), values.select(*lanes.keys, "total", "estimate"), lanes.keys, study.dialect)
         excess = (shares.concordant - shares.estimate * shares.comparable) / shares.total
-        return step("pair_excess", aggregate(shares, [*cells.keys, "subject"], r=excess.sum()))
+        return step("pair_excess", lanes.named(aggregate(shares, [*lanes.keys, "subject"], r=excess.sum())))
 
     absent = "no_comparable_pairs: No event can be compared with a row that outlasts it. Use a later tau, or more rows."
-    return Estimate(metric, values.drop("total"), influence, is_ipcw_mean=False, when_absent=absent)
+    return Estimate(
+        metric, values.select(*cells.keys, "estimate", "gap"), influence, is_ipcw_mean=False, when_absent=absent
+    )
 
 
-def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tuple[Table, list[str]]:
-    """The rows for `engine.pairs`, and their lanes.
+def _entries(cells: Cells, lanes: Lanes, to_risk: ToRisk | None, *, has_competing: bool) -> Table:
+    """The rows for `engine.pairs`.
 
     A case meets those who outlast it in one lane per stratum, because the pair's weight has the other row's
     G at the case's time. It meets earlier competing events in one more lane, where time runs backwards.
@@ -74,12 +78,12 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
     rows = cells.table
     in_time = choose(rule is not None and rule.tau_is_exclusive, rows.time < rows.t, rows.time <= rows.t)
     own_weight = ONE if rule is None else rows.exit_weight
-    subject = ["subject"] if "subject" in rows.columns else []
+    carried = [name for name in ("subject", "later") if name in rows.columns]
     strata = study.pooled_keys
     rows = rows.filter(rows.v > 0).select(
         *cells.keys,
         *strata,
-        *subject,
+        *carried,
         "code",
         "v",
         "p",
@@ -122,7 +126,5 @@ def _entries(cells: Cells, to_risk: ToRisk | None, *, has_competing: bool) -> tu
         rows = rows.cross_join(directions)
         rows = rows.filter(~rows.is_backwards | (rows.is_home & (rows.is_case | is_competing)))
         entry = {name: ibis.ifelse(rows.is_backwards, backwards[name], entry[name]) for name in entry}
-    lanes = [*cells.keys, *(["lane"] if has_competing or cells.shares_case_times is not False else [])]
-    return step(
-        "pair_entries", rows.select(*cells.keys, *subject, score=to_risk(rows.p) if to_risk else rows.p, **entry)
-    ), lanes
+    rows = rows.select(*cells.keys, *carried, score=to_risk(rows.p) if to_risk else rows.p, **entry)
+    return step("pair_entries", lanes.numbered(rows))

@@ -7,9 +7,10 @@ from ibis import Table
 
 from survsql.engine.running import running_sums
 from survsql.engine.steps import aggregate, columns, stack, step
-from survsql.engine.values import INFINITY, ZERO, all_of, choose, only_if, ratio, root
+from survsql.engine.values import INFINITY, ZERO, all_of, choose, first_match, only_if, ratio, root
 from survsql.estimators.cells import Cells
 from survsql.estimators.estimate import Estimate
+from survsql.estimators.lanes import Lanes
 from survsql.inputs.target import CENSORED
 
 # Sums over the scored cells, and over the rows that G is fitted on, that meet on one timeline.
@@ -38,10 +39,12 @@ def _of_ipcw_means(cells: Cells, estimates: Sequence[Estimate]) -> Table:
     So the sum of squares needs only sums per time, and nothing is joined back to the subjects.
     """
     study = cells.study
-    slot = [*cells.slot_keys, "metric"]
-    curves, keys = study.stratum_keys + slot, study.group_keys + slot
-    scored = stack([_scored_terms(cells, estimate) for estimate in estimates])
-    both = stack([scored.mutate(**dict.fromkeys(_FITTED, ZERO)), _fitted_terms(cells, estimates)])
+    lanes = Lanes(cells)
+    # Metrics go by number too.
+    keys = [*lanes.keys, *(["which"] if len(estimates) > 1 else [])]
+    curves = keys + study.pooled_keys
+    scored = stack([_scored_terms(cells, estimate).mutate(which=k) for k, estimate in enumerate(estimates)])
+    both = lanes.numbered(stack([scored.mutate(**dict.fromkeys(_FITTED, ZERO)), _fitted_terms(cells, estimates)]))
     times = aggregate(both, [*curves, "time"], **{name: both[name].sum() for name in _SCORED + _FITTED})
     times = step("influence_timeline", times)
 
@@ -66,13 +69,14 @@ def _of_ipcw_means(cells: Cells, estimates: Sequence[Estimate]) -> Table:
         vvc=(times.vv_censored * c_censored + times.vv_others * c_other).sum(),
         vvcc=(times.vv_censored * c_censored * c_censored + times.vv_others * c_other * c_other).sum(),
     )
-    sums = study.with_totals(step("influence_sums", sums), "n", "fit_n", "total")
+    sums = study.with_totals(step("influence_sums", lanes.named(sums)), "n", "fit_n", "total")
     mean = ratio(sums.vr, sums.total)
     direct = sums.vvrr - 2 * mean * sums.vvr + mean * mean * sums.vv
     # Training rows are other subjects, so their censoring terms don't covary with r.
     covariance = choose(study.has_train, ZERO, 2 * (sums.vvrc - mean * sums.vvc))
     variance = (direct + covariance) * ratio(sums.n, sums.n - 1) + sums.vvcc * ratio(sums.fit_n, sums.fit_n - 1)
-    return sums.select(*keys, std_error=ratio(root(variance), sums.total))
+    names = [(len(estimates) == 1 or sums.which == k, estimate.metric) for k, estimate in enumerate(estimates)]
+    return sums.select(*cells.keys, metric=first_match(names, None), std_error=ratio(root(variance), sums.total))
 
 
 def _scored_terms(cells: Cells, estimate: Estimate) -> Table:
@@ -90,7 +94,6 @@ def _scored_terms(cells: Cells, estimate: Estimate) -> Table:
     owed_at = only_if(all_of(estimate.uses_g_at_horizon, outlasts), v * rows.r)
     return rows.select(
         **columns(rows, study.stratum_keys + cells.slot_keys),
-        metric=ibis.literal(estimate.metric),
         time=ibis.least(rows.time, rows.t),
         owed_before=v * rows.r - owed_at,
         owed_at=owed_at,
@@ -106,12 +109,12 @@ def _fitted_terms(cells: Cells, estimates: Sequence[Estimate]) -> Table:
     """The rows that G is fitted on, once for each metric, model and horizon."""
     study = cells.study
     counts = study.valid(study.counts)
-    slots = stack([slots_of(cells, estimate) for estimate in estimates])
+    slots = stack([slots_of(cells, estimate).mutate(which=k) for k, estimate in enumerate(estimates)])
     rows = counts.filter(counts.fit_n > 0).cross_join(step("influence_slots", slots))
     return rows.select(
         *study.stratum_keys,
         *cells.slot_keys,
-        "metric",
+        "which",
         time=ibis.ifelse(rows.time > rows.t, INFINITY, rows.time),
         **dict.fromkeys(_SCORED, ZERO),
         censored=rows.fit_censored,

@@ -1,6 +1,6 @@
 """The time-dependent area under the ROC curve."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -9,12 +9,13 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, branch, columns, stack, step
-from survsql.engine.values import Flag, is_constant, is_given, ratio
+from survsql.engine.values import Flag, is_given, ratio
 from survsql.engine.windows import outranked, rank_sums
 from survsql.errors import InputError
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
+from survsql.estimators.lanes import Lanes
 from survsql.inputs.binding import at_times
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.columns import Column
@@ -54,29 +55,34 @@ def _beaten(placed: Table) -> Value:
 def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
     study, dialect = cells.study, cells.study.dialect
 
-    def classes(rows: Table, cell: Cell, kept: Mapping[str, Value]) -> Table:
-        rows = rows.select(**{**kept, "p": cell.p}, **cell.masses)
+    lanes = Lanes(cells)
+
+    def classes(rows: Table, cell: Cell, kept: Sequence[str]) -> Table:
+        rows = rows.select(**columns(rows, kept) | {"p": cell.p}, **cell.masses)
         return rows.filter(rows.case + rows.control > 0)
 
     def totals(rows: Table, keys: Sequence[str], beaten: Value) -> Table:
         wins = (rows.case * beaten).sum()
         return aggregate(rows, keys, wins=wins, cases=rows.case.sum(), controls=rows.control.sum())
 
-    def lane_totals(rows: Table, cell: Cell, keys: Mapping[str, Value]) -> Table:
-        varying = {name: key for name, key in keys.items() if not is_constant(key)}
-        rows = outranked(classes(rows, cell, varying), dialect, partition=list(varying), by="p", of="control")
-        sums = totals(rows, list(varying), rows.outranked)
-        return sums.mutate(**{name: key for name, key in keys.items() if name not in varying})
+    def wins(rows: Table, cell: Cell, keys: Sequence[str]) -> Table:
+        rows = outranked(classes(rows, cell, keys), dialect, partition=keys, by="p", of="control")
+        return totals(rows, keys, rows.outranked)
+
+    def without_errors() -> Table:
+        if each := cells.by_horizon():
+            return stack([wins(rows, cell, []).mutate(horizon=horizon) for rows, cell, horizon in each])
+        rows = lanes.numbered(cells.table)
+        return wins(rows, cells.cell(rows), lanes.keys)
 
     @cache
     def placements() -> Table:
-        rows = classes(cells.table, cells.cell(cells.table), columns(cells.table, cells.table.columns))
-        return step("placements", rank_sums(rows, dialect, partition=cells.keys, by="p", of=["control", "case"]))
+        rows = lanes.numbered(cells.table)
+        rows = classes(rows, cells.cell(rows), rows.columns)
+        return step("placements", rank_sums(rows, dialect, partition=lanes.keys, by="p", of=["control", "case"]))
 
-    sums = branch(
-        with_errors,
-        lambda: totals(placements(), cells.keys, _beaten(placements())),
-        lambda: stack([lane_totals(*lane) for lane in cells.lanes()]),
+    sums = lanes.named(
+        branch(with_errors, lambda: totals(placements(), lanes.keys, _beaten(placements())), without_errors)
     )
     sums = step("auc", sums.mutate(estimate=ratio(sums.wins, sums.cases * sums.controls).clip(0, 1)))
     gaps = [
@@ -85,7 +91,7 @@ def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
     ]
 
     def influence() -> Table:
-        rows = study.with_totals(join(placements(), sums, cells.keys, study.dialect), "total")
+        rows = study.with_totals(join(placements(), sums, lanes.keys, study.dialect), "total")
         beaten_by = rows.cases - rows.case_below - rows.case_tied / 2
         excess = rows.case * (_beaten(rows) - rows.estimate * rows.controls) + rows.control * (
             beaten_by - rows.estimate * rows.cases

@@ -23,6 +23,7 @@ from survsql.engine.windows import rank_sums
 from survsql.estimators.aalen_johansen import incidence, tally
 from survsql.estimators.cells import Cells
 from survsql.estimators.intervals import INTERVAL_COLUMNS, with_intervals, without_intervals
+from survsql.estimators.lanes import Lanes
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Models
 from survsql.inputs.problems import Check, first_problem
@@ -90,9 +91,11 @@ def calibration(
 
 def _binned(cells: Cells, bins: int) -> Table:
     """Each cell twice: in its own bin, and in the one that holds everybody."""
-    study = cells.study
-    rows = rank_sums(cells.table.mutate(one=ONE), study.dialect, partition=cells.keys, by="p", of=["one"])
-    rows = study.with_totals(step("ranked_predictions", rows), "n")
+    study, lanes = cells.study, Lanes(cells)
+    rows = rank_sums(
+        lanes.numbered(cells.table).mutate(one=ONE), study.dialect, partition=lanes.keys, by="p", of=["one"]
+    )
+    rows = study.with_totals(lanes.named(step("ranked_predictions", rows)), "n")
     quantile = ibis.greatest(1, ratio(double(bins) * rows.one_below, rows.n - 1).ceil().coalesce(1)).cast("int64")
     rows = rows.select(
         *cells.keys,

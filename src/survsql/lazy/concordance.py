@@ -4,7 +4,7 @@ from typing import Any
 
 from ibis import Table
 
-from survsql.engine.values import is_given
+from survsql.engine.values import any_of, is_given
 from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.concordance import ToRisk, concordance
@@ -91,5 +91,16 @@ def pair_estimate(
     to_risk: ToRisk | None = None,
 ) -> tuple[Cells, Estimate]:
     with_errors = is_given(conf_level)
-    cells = Cells(study, rule, numbered=with_errors, share_case_times=rule is not None and study.cohort.is_stratified)
+    shares = rule is not None and study.cohort.is_stratified
+    # In the plainest case, the censoring curve has already counted the rows that each one is compared with.
+    is_plain = (
+        any_of(rule is None, shares, with_errors, has_competing, study.has_train, study.cohort.is_weighted) is False
+    )
+    cells = Cells(
+        study,
+        rule,
+        numbered=with_errors,
+        share_case_times=shares,
+        counts_later=is_plain and study.dialect.has_framed_rank,
+    )
     return cells, concordance(cells, metric, has_competing=has_competing, with_errors=with_errors, to_risk=to_risk)
