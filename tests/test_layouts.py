@@ -48,6 +48,12 @@ def rows_of(result):
     return result.to_pyarrow().to_pylist()
 
 
+def test_a_float32_array_that_falls_is_scored_with_a_warning(engine):
+    table = engine.table(sql("SELECT *, [0.4, 0.3, 0.2]::FLOAT[] AS curve FROM wide"))
+    found = rows_of(lazy.brier_score_incidence(cohort(table), Curves.array("curve", HORIZONS), cause=1))
+    assert all("falls with time" in row["warning"] for row in found)
+
+
 LAYOUTS = {
     "array": lambda table: (table(ARRAYS), Curves.array("curve", HORIZONS)),
     "long": lambda table: (

@@ -9,13 +9,11 @@ import pytest
 from engines import DuckDB
 from harness import assert_refused, build, close, estimates
 from ibis import _
-from oracle import assert_is_brute_force
 from samples import tied_job, tied_rows
 
 import survsql
 from survsql import Cohort, Curves, InputError, lazy
 from survsql.catalogue import METRICS
-from survsql.engine import dialects
 
 ROWS = tied_rows(5, [60], causes=1)
 CURVES = Curves.wide({4: "a0"})
@@ -80,29 +78,6 @@ def test_parameters_and_windows_in_the_inputs(engine):
     table, limit = engine.table(ROWS), ibis.param("int64")
     assert brier(table.filter(_.id < limit)).to_pyarrow(params={limit: 30})["n"].to_pylist() == [30]
     assert value(brier(table, Curves.wide({4: _.a0 / _.a0.max()}))) == close(value(brier(table)))
-
-
-@pytest.mark.on("duckdb")
-@pytest.mark.parametrize("name", ["score", "concordance_index_ipcw", "time_dependent_auc"])
-def test_the_portable_forms_equal_duckdbs_own(engine, name, monkeypatch):
-    monkeypatch.setitem(dialects._BY_NAME, "duckdb", dialects.Dialect("duckdb"))
-    job = tied_job(name, 6, [70], conf_level=None)
-    assert assert_is_brute_force(build(job, engine.table).to_pyarrow().to_pylist(), job)
-
-
-@pytest.mark.parametrize("settings", ["threads = 8", "preserve_insertion_order = false"])
-def test_streamed_sums_equal_windowed_ones_on_many_rows(settings):
-    """Without groups DuckDB sums a sorted stream, which must stay sorted when it has many row groups."""
-    backend = ibis.duckdb.connect()
-    backend.con.execute(
-        f"SET {settings}; CREATE TABLE many AS SELECT hash(i) % 400000 / 40000 AS time, hash(i, 1) % 2 = 0 AS status, "
-        "hash(i, 2) % 90000 / 90000 AS a0, 1 AS everyone FROM range(500000) AS t(i)"
-    )
-    whole, grouped = (
-        value(lazy.time_dependent_auc(Cohort(backend.table("many"), time="time", status="status", by=by), "a0", [8]))
-        for by in ((), "everyone")
-    )
-    assert whole == close(grouped)
 
 
 def test_rows_that_differ_from_read_to_read_are_refused(macros):

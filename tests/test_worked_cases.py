@@ -117,6 +117,11 @@ def test_percentages_are_named(run):
     assert_refused(run(job(BRIER, 3.5, p=[100 * p for p in P])), "percentages", "6 rows")
 
 
+def test_the_first_fault_is_counted_without_the_others(run):
+    assert_refused(run(job(BRIER, 0.5, p=[55.0, None, -1.0, 60.0, None, 70.0])), "missing in 2 rows")
+    assert_refused(run(job(BRIER, 0.5, p=[55.0, 1.0, -1.0, 60.0, 0.0, 70.0])), "below 0 in 1 row")
+
+
 def test_rounding_just_outside_the_range_is_accepted(run):
     assert estimates(run(job(BRIER, 0.5, p=[1 + 1e-7, -1e-7] * 3))) == [close(((1 + 1e-7) ** 2 + 1e-14) / 2)]
 

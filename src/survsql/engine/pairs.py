@@ -18,7 +18,7 @@ from survsql.engine.joins import join
 from survsql.engine.running import Terms, running_sums
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, stack, step
-from survsql.engine.values import INFINITY, ZERO, as_integer, count_if, double, indicator, only_if
+from survsql.engine.values import INFINITY, ONE, ZERO, as_integer, count_if, double, indicator, only_if
 
 RADIX = 4
 MOST_DIGITS = 24
@@ -33,33 +33,34 @@ class PairSums:
     """
 
     def __init__(self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool) -> None:
-        self._keys, self._dialect, self._both_roles = list(lanes), dialect, both_roles
+        self._lanes, self._dialect, self._both_roles = list(lanes), dialect, both_roles
         place = [*lanes, "position", "phase"]
         at = step("at_position", aggregate(rows, place, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
-        self._lanes = self._numbered_lanes(at)
-        self._positions = self._ranked(join(at, self._lanes, lanes, dialect))
-        rows = join(rows, self._positions.drop("firsts", "seconds"), place, dialect)
-        rows = rows.mutate(
-            first_units=_scaled(rows.as_first, rows.first_scale),
-            second_units=_scaled(rows.as_second, rows.second_scale),
-        )
-        self._rows = step("ranked", rows)
-        self._pieces = self._pieces_of(self._rows)
+        # A stream wants few keys and whole numbers. So a lane's ranks start from a `base` of its own, which then
+        # stands for the lane, and its weights are counted in small units.
+        self._bases = self._based(at) if dialect.streams_windows else None
+        if self._bases is None:
+            self._keys, at = self._lanes, at.mutate(base=0, first_scale=ONE, second_scale=ONE)
+        else:
+            self._keys, at = [], join(at, self._bases, lanes, dialect)
+        rows = join(rows, self._ranked(at), place, dialect)
+        units = {f"{role}_units": _scaled(rows[f"as_{role}"], rows[f"{role}_scale"]) for role in ("first", "second")}
+        self._rows = step("ranked", rows.mutate(**units))
+        self._pieces = self._by_digit(self._with_ties(self._points()))
 
     def totals(self) -> Table:
         """Rows whose `concordant` and `comparable` add up to the lane's."""
-        if self._both_roles:
-            rows = self._with_sums
-            won = rows.select("base", concordant=_finite(rows.as_first) * rows.lower)
+        if self._both_roles and self._bases is not None:
+            rows, is_first = self._with_sums, True
         else:
-            won = self._pieces.select("base", concordant=self._pieces.as_first * self._pieces.lower)
-        met = self._positions.filter(self._positions.later > 0)
-        both = stack(
-            [won.mutate(comparable=ZERO), met.select("base", concordant=ZERO, comparable=met.firsts * met.later)]
-        )
-        sums = aggregate(both, ["base"], concordant=both.concordant.sum(), comparable=both.comparable.sum())
-        sums = join(sums, self._lanes, ["base"], self._dialect)
-        return sums.select(*self._keys, **{x: sums[x] / sums.second_scale for x in ("concordant", "comparable")})
+            rows, is_first = self._pieces, self._pieces.level == 0
+        rows = rows.filter(rows.later > 0)
+        terms = {"concordant": rows.as_first * rows.lower, "comparable": only_if(is_first, rows.as_first * rows.later)}
+        if self._bases is None:
+            return rows.select(*self._lanes, **terms)
+        sums = aggregate(rows, ["base"], **{name: term.sum() for name, term in terms.items()})
+        sums = join(sums, self._bases, ["base"], self._dialect)
+        return sums.select(*self._lanes, **{name: sums[name] / sums.second_scale for name in terms})
 
     def shares(self) -> Table:
         """The input's rows, with the `concordant` and `comparable` weight of their pairs in either role."""
@@ -72,76 +73,68 @@ class PairSums:
 
     @cached_property
     def _with_sums(self) -> Table:
-        pieces, point = self._pieces, ["rank", "score"]
+        pieces, point = self._pieces, [*self._keys, "rank", "score"]
         sums = aggregate(pieces, point, lower=pieces.lower.sum(), not_higher=pieces.not_higher.sum())
         return step("pair_shares", join(self._rows, step("point_sums", sums), point, self._dialect))
 
-    def _numbered_lanes(self, at: Table) -> Table:
-        """`base` names a lane and leaves room for its ranks. The scales turn its weights into whole numbers."""
-        lanes = aggregate(
-            at,
-            self._keys,
-            top_rank=count_if(at.firsts > 0),
-            all_firsts=_finite(at.firsts).sum(),
-            all_seconds=_finite(at.seconds).sum(),
-        )
-        through = (lanes.top_rank + 1).sum().over(ibis.window(order_by=self._keys, rows=(None, 0)))
-        lanes = lanes.select(
-            *self._keys,
-            "top_rank",
-            "all_firsts",
-            base=as_integer(through) - lanes.top_rank,
-            first_scale=_scale_for(lanes.all_firsts),
-            second_scale=_scale_for(lanes.all_seconds),
-        )
-        return step("lanes", lanes)
+    def _based(self, at: Table) -> Table:
+        sums = {name: _finite(at[f"{name}s"]).sum() for name in ("first", "second")}
+        lanes = aggregate(at, self._lanes, n_ranks=count_if(at.firsts > 0) + 1, **sums)
+        through = lanes.n_ranks.sum().over(ibis.window(order_by=self._lanes, rows=(None, 0)))
+        scales = {f"{name}_scale": _scale_for(lanes[name]) for name in sums}
+        return step("bases", lanes.select(*self._lanes, base=as_integer(through) - lanes.n_ranks, **scales))
 
     def _ranked(self, at: Table) -> Table:
         """Rank the positions from the latest, stepping only where a pair can start: fewer ranks, fewer digits."""
         before = {"starts": double(indicator(at.firsts > 0)), "later": _scaled(at.seconds, at.second_scale)}
+        totals = {"top_rank": "starts"}
         if self._both_roles:
-            before["later_firsts"] = _scaled(at.firsts, at.first_scale)
-        at = self._running(at, "base", [-at.position, -at.phase], before)
-        at = at.mutate(rank=at.base + at.starts.cast("int64") + indicator(at.firsts > 0))
+            before["later_firsts"], totals["all_firsts"] = _scaled(at.firsts, at.first_scale), "later_firsts"
+        at = self._running(at, self._keys or ["base"], [-at.position, -at.phase], before, totals)
+        found = {"rank": at.base + at.starts.cast("int64") + indicator(at.firsts > 0)}
         if self._both_roles:
-            at = at.mutate(earlier=(at.all_firsts - _finite(at.firsts)) * at.first_scale - at.later_firsts)
-        return step("position_ranks", at)
+            found["earlier"] = at.all_firsts - at.later_firsts - _scaled(at.firsts, at.first_scale)
+        return step("position_ranks", at.mutate(**found))
 
-    def _pieces_of(self, rows: Table) -> Table:
-        """Rows whose sums per rank and score are the later weight that is `lower`, and the earlier `not_higher`."""
-        sums = {name: rows[name].sum() for name in ("first_units", "second_units")}
+    def _points(self) -> Table:
+        """One row per rank and score."""
+        rows = self._rows
         points = aggregate(
             rows,
-            ["rank", "score"],
-            **sums,
-            as_first=_finite(rows.as_first).sum(),
-            base=rows.base.max(),
-            top_rank=rows.top_rank.max(),
+            [*self._keys, "rank", "score"],
+            **{name: rows[name].sum() for name in ("as_first", "first_units", "second_units")},
+            **{name: rows[name].max() for name in ("base", "top_rank")},
+            # Within a rank, the rows that start pairs have the latest position.
+            later=rows.later.min(),
         )
-        points = step("points", points)
-        kept = ["base", "rank", "score", "as_first", "lower", *(["not_higher"] if self._both_roles else [])]
+        return step("points", points)
+
+    def _with_ties(self, points: Table) -> Table:
+        """Add the weight of the points with the same score that are later, and that are earlier."""
+        equal, rows, dialect = [*(self._keys or ["base"]), "score"], points, self._dialect
+        if dialect.streams_windows:
+            # Its windows are slow on a million partitions of one row.
+            scores = aggregate(points, equal, n_tied=points.count())
+            rows = join(points, scores.filter(scores.n_tied > 1), equal, dialect)
+        before, totals = {"later_tied": rows.second_units}, {}
+        if self._both_roles:
+            before["later_firsts"], totals["firsts"] = rows.first_units, "later_firsts"
+        rows = running_sums(rows, dialect, partition=equal, order=[rows["rank"]], before=before, totals=totals)
+        if self._both_roles:
+            rows = rows.mutate(earlier_tied=rows.firsts - rows.later_firsts - rows.first_units)
+        rows = step("tied_points", rows)
+        if not dialect.streams_windows:
+            return rows
+        return step("points_with_ties", join(points, rows, ["rank", "score"], dialect, how="left"))
+
+    def _by_digit(self, points: Table) -> Table:
+        """Rows whose sums per point are the later weight that is `lower`, and the earlier that is `not_higher`."""
         # A stream runs on one thread.
         streams = _STREAMS if self._dialect.streams_windows else 1
-        parts = [self._by_digit(points, range(first, MOST_DIGITS, streams)) for first in range(streams)]
-        return step("pair_pieces", stack([part.select(kept) for part in (*parts, self._ties(points))]))
+        parts = [self._at_levels(points, range(first, MOST_DIGITS, streams)) for first in range(streams)]
+        return step("pair_pieces", stack(parts))
 
-    def _ties(self, points: Table) -> Table:
-        """Equal scores count half, where the digits count none of them as lower and all as not higher."""
-        if self._dialect.streams_windows:
-            # Its windows are slow on a million partitions of one row.
-            scores = aggregate(points, ["base", "score"], n_tied=points.count())
-            points = join(points, scores.filter(scores.n_tied > 1), ["base", "score"], self._dialect)
-        before, totals = {"later_tied": points.second_units}, {}
-        if self._both_roles:
-            before["later_firsts"], totals["firsts"] = points.first_units, "later_firsts"
-        rows = running_sums(
-            points, self._dialect, partition=["base", "score"], order=[points["rank"]], before=before, totals=totals
-        )
-        if self._both_roles:
-            rows = rows.mutate(not_higher=(rows.later_firsts + rows.first_units - rows.firsts) / 2)
-        return step("ties", rows.mutate(lower=rows.later_tied / 2))
-
-    def _by_digit(self, points: Table, digits: Sequence[int]) -> Table:
+    def _at_levels(self, points: Table, digits: Sequence[int]) -> Table:
         levels = listed("level", ibis.literal(list(digits)))
         rows = points.cross_join(levels.mutate(unit=(double(RADIX) ** levels.level).cast("int64")))
         rows = rows.filter(rows.unit <= rows.top_rank)
@@ -156,15 +149,25 @@ class PairSums:
         before = {f"seconds_{d}": only_if(rows.digit < d, rows.second_units) for d in steps}
         if self._both_roles:
             before |= {f"firsts_{d}": only_if(rows.digit >= d, rows.first_units) for d in steps}
-        rows = step("digit_sums", self._running(rows, "upper_digits", [rows.score, -rows.digit], before))
-        rows = rows.mutate(lower=rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO))
-        if self._both_roles:
-            rows = rows.mutate(not_higher=rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO))
-        return rows
+        rows = step("digit_sums", self._running(rows, [*self._keys, "upper_digits"], [rows.score, -rows.digit], before))
 
-    def _running(self, rows: Table, partition: str, order: Sequence[Value], before: Terms) -> Table:
+        def half(tied: str) -> Value:
+            """The digits count no equal score as lower, and all as not higher. The first level corrects that."""
+            return only_if(rows.level == 0, rows[tied].coalesce(ZERO) / 2) if 0 in digits else ZERO
+
+        sums = {"lower": rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO) + half("later_tied")}
+        if self._both_roles:
+            picked = rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO)
+            sums["not_higher"] = picked - half("earlier_tied")
+        return rows.mutate(**sums)
+
+    def _running(
+        self, rows: Table, keys: list[str], order: list[Value], before: Terms, totals: dict[str, str] | None = None
+    ) -> Table:
         whole = dict.fromkeys(before, 1)
-        return running_sums(rows, self._dialect, partition=[partition], order=order, before=before, scales=whole)
+        return running_sums(
+            rows, self._dialect, partition=keys, order=order, before=before, totals=totals, scales=whole
+        )
 
 
 def _finite(weight: Value) -> Value:

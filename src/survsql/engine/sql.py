@@ -10,7 +10,7 @@ from ibis.backends.sql.compilers.base import SQLGlotCompiler
 from ibis.expr.types import Expr
 from sqlglot import exp
 
-from survsql.engine.dialects import SPARK, Dialect
+from survsql.engine.dialects import POSTGRES, SPARK, Dialect
 from survsql.engine.steps import FENCE, STEP_PREFIX, sources_of
 from survsql.engine.tidy import tidy
 from survsql.engine.values import LAST_KNOWN, PARAMETER
@@ -48,6 +48,10 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
 
     def flattened(expr: Expr) -> exp.Expression:
         query = syntax_tree(expr, dialect)
+        if dialect == POSTGRES:
+            # ibis has already made indexes count from 1, and sqlglot would do it again on an array that is cast.
+            for subscript in query.find_all(exp.Bracket):
+                subscript.set("offset", 1)
         tables, own = list(query.find_all(exp.Table)), list(query.ctes)
         query.set("with_", None)
         names = renamed | {cte.alias: declare(f"{STEP_PREFIX}shared", cte.this) for cte in own}

@@ -80,6 +80,7 @@ class Cells:
         numbered: Flag = False,
         share_case_times: Flag = False,
         counts_later: bool = False,
+        is_only_summed: bool = False,
     ) -> None:
         self.study, self.rule = study, rule
         self._marginal_as_model, self._numbered, self.shares_case_times = (
@@ -89,6 +90,8 @@ class Cells:
         )
         # Shared cells are unnested once for several metrics, so sums read them too.
         self.is_shared = is_shared
+        # A sum needs no second look for faults: a bad row refuses its group, unless it is dropped.
+        self._is_checked = study.cohort.drop_missing if is_only_summed else True
         # Whether subjects get `later`: how many outlast them, or are censored at the time of their event.
         self.counts_later = counts_later
         predictions = study.predictions
@@ -130,6 +133,12 @@ class Cells:
         values = [found.pop(name, None) for name in names]
         return Cell(self.rule, p=values[0] if names == ["p"] else values, **found)
 
+    def aggregate(self, rows: Table, **metrics: Value) -> Table:
+        """Per `keys`, but without grouping by a horizon that is the same on every row."""
+        if not (self.study.has_one_horizon and self._is_one_model):
+            return aggregate(rows, self.keys, **metrics)
+        return aggregate(rows, self.study.group_keys, **metrics).cross_join(self.study.horizons.select("horizon"))
+
     def by_horizon(self) -> list[tuple[Table, Cell, Value]] | None:
         """Each horizon with its cells, if sorting them one horizon at a time is quickest."""
         study = self.study
@@ -162,10 +171,7 @@ class Cells:
     def for_sums(
         self, series: Mapping[str, Series], **extra: Value
     ) -> tuple[Table, Callable[[Table], dict[str, Series]]]:
-        """The subjects beside these series, and a way to read them back.
-
-        A sum needs no second look for faults: a bad row refuses its group, unless it is dropped.
-        """
+        """The subjects beside these series, with faults only if they are dropped, and a way to read them back."""
         carried, read = carry(series)
         return self.study.beside(carried | extra, checked=self.study.cohort.drop_missing), read
 
@@ -242,7 +248,7 @@ class Cells:
         if (block := predictions.beside) is not None:
             models = {} if self._is_one_model else {"model": block.models}
             carried, read = carry({"horizon": block.horizons, **block.values, **models})
-            rows = self._numbered_subjects(study.beside(carried), self._numbered)
+            rows = self._numbered_subjects(study.beside(carried, checked=self._is_checked), self._numbered)
             parallel, fixed = read(rows), columns(rows, self._kept(self._numbered))
             if models and not block.has_model_series:
                 fixed["model"] = parallel.pop("model")

@@ -156,6 +156,7 @@ def _slots_by_position(study: Study) -> Table:
     models = as_array(block.models) if block.has_model_series else block.models
     first = where(block.table, has_id is True or negate(has_id)).select(horizon=as_array(block.horizons), model=models)
     first = step("first_row", first.limit(1))
-    parallel, fixed = {"horizon": first.horizon, "position": _positions(first.horizon)}, {}
-    (parallel if block.has_model_series else fixed)["model"] = first.model
+    parallel, fixed = {"horizon": first.horizon, "position": _positions(first.horizon)}, {"model": first.model}
+    if block.has_model_series:
+        parallel["model"] = fixed.pop("model")
     return step("slots_by_position", spread(first, fixed, parallel, study.dialect))

@@ -131,7 +131,7 @@ class Study:
         Each call is a scan of its own, so that no engine copies the predictions into a shared step.
         """
         source = self.cohort.scored
-        columns = self.subjects.columns(source, *([self.prediction_suspects] if screened else [])) | carried
+        columns = self.subjects.columns(source, *([self.prediction_suspects] if screened else [])) | dict(carried)
         columns["fault"] = choose(checked, columns["fault"], 0)
         if checked is False:
             del columns["fault"]

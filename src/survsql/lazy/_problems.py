@@ -4,7 +4,6 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.series import element
 from survsql.engine.values import INFINITY, Text, all_of, is_expression, part_of, runs_elsewhere, whole_or_decimal_text
 from survsql.inputs.faults import FAULT_UNIT, IN_TRAIN, Fault
 from survsql.inputs.label_checks import label_checks
@@ -52,9 +51,7 @@ def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:
         later.append(Check(rows.n_unmatched > 0, "unmatched_id", message))
     later.append(Check(rows.n == 0, "no_rows", "Every row of this group has a missing value, and was dropped."))
 
-    number = (rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN
-    fault = ibis.literal([spell(each.code, each.message, names) for each in Fault])
-    fault = element(fault, number - 1, study.dialect)
+    fault = rows.fault.cases(*((each.number, spell(each.code, each.message, names)) for each in Fault))
     return ibis.coalesce(first_problem(before_faults, names), fault, first_problem(later, names))
 
 

@@ -12,6 +12,7 @@ from survsql.engine.steps import columns, step
 from survsql.engine.values import INFINITY, all_of, any_of, as_integer, choose, double, first_match, negate, null, text
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort
+from survsql.inputs.faults import FAULT_UNIT, IN_TRAIN
 from survsql.inputs.label_checks import summarise
 from survsql.inputs.problems import split_problem
 from survsql.inputs.study import Study
@@ -106,6 +107,7 @@ def _grid(study: Study, slots: Table | None, *, with_cases: bool) -> Table:
     if study.late_faults is not None:
         rows = join(rows, study.late_faults, study.group_keys, dialect, how="left")
         rows = rows.mutate(first_fault=ibis.least(rows.first_fault, rows.late_fault))
+    rows = rows.mutate(fault=(rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN)
     if slots is not None:
         rows = rows.cross_join(slots)
     if with_cases:

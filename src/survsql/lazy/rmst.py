@@ -6,7 +6,7 @@ import ibis
 from ibis import Table
 
 from survsql.engine.joins import join
-from survsql.engine.steps import aggregate, step
+from survsql.engine.steps import step
 from survsql.engine.values import (
     INFINITY,
     ONE,
@@ -75,7 +75,7 @@ def ipcw_rmst_rmse(
     study.require(
         is_between(support_threshold, 0, math.inf, ends=False), "support_threshold must be a positive finite value."
     )
-    cells = Cells(study, rule_for(study, "rmst"))
+    cells = Cells(study, rule_for(study, "rmst"), is_only_summed=True)
     diagnostics = [name for name in FIELDS if name not in _NEED_AN_ESTIMATE]
     estimate = _error(cells, support_threshold)
     rows = metric_rows(cells, [estimate], conf_level, extras=_NEED_AN_ESTIMATE, diagnostics=diagnostics)
@@ -100,9 +100,8 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
         name: double(rows.count(where=rows[f"is_{name}"])) for name in ("evaluable", "valid", "unstable", "nonfinite")
     }
     mass = rows.v * rows.w
-    sums = aggregate(
+    sums = cells.aggregate(
         rows,
-        cells.keys,
         **counts,
         n_test=double(rows.count()),
         total=rows.v.sum(),
