@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.data import simulate
 
 BUDGET_SECONDS, MOST_CALLS = 1.5, 30
+WARM_UP_ROWS = 500
 
 
 def megabytes(field):
@@ -39,6 +40,9 @@ def measure(call):
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
     contender = getattr(importlib.import_module(request["module"]), request["name"])
+    if request["warms_up"]:
+        # Loads the libraries, whose memory is not the metric's.
+        contender(simulate(WARM_UP_ROWS, *request["data"][1:]), *request["arguments"])()
     made = contender(simulate(*request["data"]), *request["arguments"])
     # R times itself.
     print(json.dumps(made if isinstance(made, dict) else measure(made)))

@@ -14,7 +14,9 @@ MOST_MACRO_SECONDS_ON_FEW_ROWS = 0.03
 
 
 def _measure(python, module, name, data, *arguments):
-    request = json.dumps({"module": f"benchmarks.{module}", "name": name, "data": data, "arguments": arguments})
+    warms_up = not (name.startswith("r_") or name.endswith("first_call") or "cli" in arguments)
+    request = {"module": f"benchmarks.{module}", "name": name, "data": data, "arguments": arguments}
+    request = json.dumps(request | {"warms_up": warms_up})
     done = subprocess.run([python, "-m", "benchmarks.measure", request], check=True, stdout=subprocess.PIPE)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -70,7 +72,6 @@ def _row(job, times, seed, peers_python, interfaces):
         f"{job.peer} {peer[timing]:.3f}" + (f" on {job.peer_n:,}" if job.peer_n else "") if peer else "",
         f"{job.target[times == 'continuous'] or ''}",
         *map(cell, ("numpy", "ibis", "sql", "cli")),
-        f"{ours['first']:.2f}" if ours else "",
         " / ".join(f"{result['megabytes']:.0f}" for result in (ours, peer) if result),
     ]
 
@@ -82,7 +83,7 @@ def main():
     parser.add_argument("--interfaces", default="numpy,ibis,sql,cli")
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
-    header = ["job", "data", "peer, s", "target", "NumPy", "ibis", "SQL", "CLI", "first call, s", "MB, ours / peer"]
+    header = ["job", "data", "peer, s", "target", "NumPy", "ibis", "SQL", "CLI", "MB, ours / peer"]
     print("| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
     differences = []
     for job in JOBS:

@@ -7,10 +7,10 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
-from timeit import timeit
+from timeit import repeat, timeit
 from unittest import mock
 
 import duckdb
@@ -69,7 +69,7 @@ def larger_than_memory(_):
                 duckdb.execute(f"SET enable_progress_bar = false; COPY ({subjects(n)}) TO '{folder}/rows.parquet'")
                 backend = ibis.duckdb.connect(memory_limit="1GB", temp_directory=folder)
                 result = metric(backend.read_parquet(f"{folder}/rows.parquet"))
-                taken.append(min(seconds(result, once=True) for _ in range(2)))
+                taken.append(np.median([seconds(result, once=True) for _ in range(3)]))
         yield f"{title}, {most:,} Parquet rows in 1 GB: {taken[1]:.1f} s, {taken[1] / taken[0]:.1f} times a tenth's"
 
 
@@ -93,12 +93,12 @@ from hazardous.metrics import brier_score_incidence
 def call():
     start = time.perf_counter()
     with psycopg.connect(sys.argv[1]) as con:
-        query = "SELECT time, status, p300, p600, p900, p1200, p1500 FROM loans"
+        query = "SELECT time, status, p300, p600, p900, p1200, p1500 FROM " + sys.argv[2]
         rows = numpy.array(con.execute(query, binary=True).fetchall())
     y = {"duration": rows[:, 0], "event": rows[:, 1].astype(int)}
     brier_score_incidence(y, y, rows[:, 2:], numpy.array([300.0, 600, 900, 1200, 1500]), event_of_interest=1)
     return time.perf_counter() - start
-print(min(call() for _ in range(3)))
+print(numpy.median([call() for _ in range(5)]))
 """
 
 
@@ -107,11 +107,16 @@ def postgres(peers_python):
     from engines import start_postgres
 
     with start_postgres(jit="on") as engine:
-        table = engine.table(duckdb.sql(subjects(1_000_000)).to_arrow_table(), "loans")
-        engine.owner.execute("VACUUM loans")
-        ours = seconds(lazy.brier_score_incidence(cohort(table), CURVES))
-        theirs = json.loads(subprocess.check_output([peers_python, "-c", FETCH_AND_SCORE, engine.url]))
-    yield f"PostgreSQL, Brier of 1,000,000 x 5: {ours:.2f} s, against {theirs:.2f} s to fetch and use hazardous"
+        for times, column in {"days": "time", "continuous": "time - risk * 1000"}.items():
+            rows = duckdb.sql(f"SELECT * REPLACE ({column} AS time) FROM ({subjects(1_000_000)})").to_arrow_table()
+            result = lazy.brier_score_incidence(cohort(engine.table(rows, times)), CURVES)
+            engine.owner.execute(f"VACUUM {times}")
+            as_sql = np.median(repeat(partial(engine.sql, survsql.to_sql(result)), number=1, repeat=5))
+            theirs = json.loads(subprocess.check_output([peers_python, "-c", FETCH_AND_SCORE, engine.url, times]))
+            yield (
+                f"PostgreSQL, Brier of 1,000,000 x 5, {times}: {as_sql:.2f} s as SQL, {seconds(result):.2f} s through "
+                f"`to_pyarrow`, {theirs:.2f} s to fetch the rows and use hazardous"
+            )
 
 
 def _without_checks():
