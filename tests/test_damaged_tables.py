@@ -20,7 +20,7 @@ OF_OUTCOMES = [
     *((column, value, "missing_value", "drop_missing") for column in ("time", "status", "w") for value in (None, NAN)),
     *(("time", value, "invalid_time", "Correct") for value in (-1.0, INF)),
     *(("status", value, "invalid_status", "Use 0") for value in (0.5, -1.0, INF)),
-    *(("w", value, "invalid_weight", "Correct") for value in (-1.0, INF)),
+    *(("w", value, "invalid_weight", "Correct") for value in (-1.0, INF, 1e260, 1e-200)),
 ]
 OF_PREDICTIONS = [("a0", value, "missing_value", "drop_missing") for value in (None, NAN)]
 OF_PROBABILITIES = [("a0", value, "invalid_probability", "[0, 1]") for value in (1 + 1e-5, -1e-5, 55.0, INF, -INF)]

@@ -2,8 +2,9 @@
 
 import ibis
 import numpy as np
+import pyarrow as pa
 import pytest
-from harness import build, close
+from harness import Job, build, close
 from oracle import assert_is_brute_force
 from samples import tied_job
 
@@ -57,7 +58,7 @@ def test_a_stream_stays_sorted_over_many_row_groups(metric, settings, by, monkey
     assert streamed == close(scored())
 
 
-def test_groups_that_share_a_stream_keep_their_own_digits():
+def test_groups_of_very_different_weight_keep_their_own_digits():
     rng, n = np.random.default_rng(0), 200
     rows = {"time": rng.uniform(0, 10, n), "status": rng.integers(0, 3, n), "a": rng.random(n)}
     weight = rng.uniform(0.5, 2, n)
@@ -67,6 +68,27 @@ def test_groups_that_share_a_stream_keep_their_own_digits():
     )
     found = numbers(ON_MANY_ROWS["Wolbers"](Cohort(copies, time="time", status="status", weight="w", by="copy")))
     assert found == close(found[-2:] * 3)
+
+
+@pytest.mark.parametrize("conf_level", [None, 0.9])
+@pytest.mark.through("ibis", "sql")
+def test_a_heavy_row_that_forms_no_pair_changes_nothing(run, conf_level):
+    rng, n = np.random.default_rng(2), 50
+    rows = {"time": [0.5, *rng.uniform(1, 9, n)], "status": [0, *rng.integers(0, 2, n)], "p": rng.random(n + 1)}
+    job = Job("concordance_index", pa.table(rows), ["p"], None, {"weight": "w", "conf_level": conf_level})
+    weight = rng.uniform(0.5, 2, n)
+    light, heavy = (run(job.on(w=[first, *weight]))[0] for first in (1, 1e20))
+    assert heavy["estimate"] == close(light["estimate"])
+
+
+@pytest.mark.through("ibis", "sql")
+def test_an_infinite_weight_tied_with_a_finite_one_refuses_its_own_group_only(run):
+    train = {"time": [1.0, 2, 1, 9, 9, 1, 9, 9], "status": [1, 0, 1, 0, 1, 1, 0, 1], "z": list("AABBBAAA")}
+    rows = {"time": [5.0, 5, 8, 8, 3, 8], "status": [1, 1, 0, 0, 1, 0], "z": list("ABBAAA")}
+    options = {"by": "g", "censoring_by": "z", "train": pa.table(train | {"g": [0] * 5 + [1] * 3}), "conf_level": 0.9}
+    rows |= {"g": [0, 0, 0, 0, 1, 1], "p": [0.9, 0.8, 0.1, 0.2, 0.9, 0.1]}
+    found = run(Job("concordance_index_ipcw", pa.table(rows), ["p"], [6], options))
+    assert [(row["problem_code"], row["estimate"]) for row in found] == [("beyond_follow_up", None), (None, 1)]
 
 
 @pytest.mark.parametrize(

@@ -125,3 +125,9 @@ def test_install_is_atomic_and_joins_an_open_transaction(tmp_path, monkeypatch):
     with pytest.raises(duckdb.Error, match="halfway"):
         survsql.install(con)
     assert macro_count(con) == 0
+
+
+def test_a_macro_of_one_model_refuses_several(macros):
+    macros.execute("CREATE OR REPLACE VIEW two_models AS SELECT i AS t, i % 2 AS s, 0.5 AS p FROM range(9) AS r(i)")
+    found = macros.sql("FROM ipa('two_models', t, s, {a: [p], b: [p]}, [3])").to_arrow_table().to_pylist()
+    assert_refused(found, "takes one model")

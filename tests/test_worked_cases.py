@@ -122,6 +122,12 @@ def test_the_first_fault_is_counted_without_the_others(run):
     assert_refused(run(job(BRIER, 0.5, p=[55.0, 1.0, -1.0, 60.0, 0.0, 70.0])), "below 0 in 1 row")
 
 
+@pytest.mark.through("ibis", "sql")
+def test_a_refused_group_counts_all_its_rows(run):
+    (row,) = run(job(BRIER, 4.5, p=[55.0, *P[1:]]))
+    assert (row["problem_code"], row["n"], row["n_events"]) == ("invalid_probability", 6, 0)
+
+
 def test_rounding_just_outside_the_range_is_accepted(run):
     assert estimates(run(job(BRIER, 0.5, p=[1 + 1e-7, -1e-7] * 3))) == [close(((1 + 1e-7) ** 2 + 1e-14) / 2)]
 

@@ -17,7 +17,7 @@ class Dialect:
     has_hash: bool = False
     zips_unnests: bool = False
     has_framed_rank: bool = False
-    # It computes on whole vectors, where a chain of conditions would filter them one by one.
+    # It works on whole columns, so arithmetic beats a CASE, a narrow key a wide one, and one scan two.
     is_vectorised: bool = False
     # It reads 1e0 as a double, not as a decimal.
     has_double_literals: bool = False

@@ -27,7 +27,7 @@ def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
     If `rows` have `later`, the number of rows that each forms a pair with, they need not be sorted for it.
     """
     if not dialect.has_framed_rank:
-        return PairSums(rows, lanes, dialect, both_roles=False).totals()
+        return PairSums(rows, lanes, dialect, both_roles=False, is_uneven=True).totals()
     keys = [rows[lane] for lane in lanes]
     latest_first = [rows.position.desc(), rows.phase.desc()]
     later = rows.later if "later" in rows.columns else ibis.rank().over(group_by=keys, order_by=latest_first)
@@ -90,8 +90,11 @@ def _between_bands(cells: Table, dialect: Dialect) -> Table:
     cells = cells.filter(cells.band > 0)
     grid = cells.select("band").distinct().cross_join(cells.select("later").distinct())
     grid = join(grid, cells, ["band", "later"], dialect, how="left")
-    for summed, (partition, order) in {"in_band": ("band", "later"), "lower": ("later", "band")}.items():
-        term = {summed: grid.in_band if summed == "lower" else grid.n.coalesce(ZERO)}
-        grid = running_sums(grid, dialect, partition=[partition], order=[grid[order]], before=term, scales={summed: 1})
-        grid = step(summed, grid)
+
+    def along(rows: Table, order: str, within: str, **before: Value) -> Table:
+        whole = dict.fromkeys(before, 1)
+        return running_sums(rows, dialect, partition=[within], order=[rows[order]], before=before, scales=whole)
+
+    grid = step("later_in_band", along(grid, "later", "band", in_band=grid.n.coalesce(ZERO)))
+    grid = step("later_in_lower_bands", along(grid, "band", "later", lower=grid.in_band))
     return grid.select(concordant=grid.as_first * grid.lower, comparable=ZERO)

@@ -7,7 +7,7 @@ is concordant when the first has the higher `score`, and half so when the scores
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import ibis
 from ibis import Table
@@ -15,14 +15,27 @@ from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
-from survsql.engine.running import Terms, running_sums
+from survsql.engine.predicates import finite_or_zero
+from survsql.engine.running import running_sums
 from survsql.engine.series import listed
-from survsql.engine.steps import aggregate, stack, step
-from survsql.engine.values import INFINITY, ONE, ZERO, as_integer, count_if, double, indicator, only_if
+from survsql.engine.steps import aggregate, fork, stack, step, where
+from survsql.engine.values import (
+    ONE,
+    ZERO,
+    Flag,
+    all_of,
+    as_integer,
+    choose,
+    double,
+    indicator,
+    negate,
+    only_if,
+)
 
 RADIX = 4
 MOST_DIGITS = 24
 _STREAMS = 2
+_ROLES = ("first", "second")
 
 
 class PairSums:
@@ -32,20 +45,26 @@ class PairSums:
     it, a running sum in order of score meets each pair once.
     """
 
-    def __init__(self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool) -> None:
+    def __init__(
+        self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool, is_uneven: Flag
+    ) -> None:
+        """`is_uneven` says that weights may differ by any factor, so that no one unit is fine enough for all."""
         self._lanes, self._dialect, self._both_roles = list(lanes), dialect, both_roles
+        self._in_units = all_of(dialect.streams_windows, negate(is_uneven))
+        # An infinite weight makes the total of its pairs infinite through `as_first`, and must stay out of the sums.
+        rows = rows.mutate(**{f"{role}s": finite_or_zero(rows[f"as_{role}"]) for role in _ROLES})
         place = [*lanes, "position", "phase"]
-        at = step("at_position", aggregate(rows, place, firsts=rows.as_first.sum(), seconds=rows.as_second.sum()))
-        # A stream wants few keys and whole numbers. So a lane's ranks start from a `base` of its own, which then
-        # stands for the lane, and its weights are counted in small units.
+        sums = {f"{role}s": rows[f"{role}s"].sum() for role in _ROLES}
+        at = step("at_position", aggregate(rows, place, **sums, is_start=indicator(rows.as_first > 0).max()))
+        # Sorting wants few keys, and a stream whole numbers. So a lane's ranks start from a `base` of its own, which
+        # then stands for the lane, and its weights are counted in small units.
         self._bases = self._based(at) if dialect.streams_windows else None
         if self._bases is None:
             self._keys, at = self._lanes, at.mutate(base=0, first_scale=ONE, second_scale=ONE)
         else:
             self._keys, at = [], join(at, self._bases, lanes, dialect)
         rows = join(rows, self._ranked(at), place, dialect)
-        units = {f"{role}_units": _scaled(rows[f"as_{role}"], rows[f"{role}_scale"]) for role in ("first", "second")}
-        self._rows = step("ranked", rows.mutate(**units))
+        self._rows = step("ranked", rows.mutate(**{f"{x}_units": rows[f"{x}s"] * rows[f"{x}_scale"] for x in _ROLES}))
         self._pieces = self._by_digit(self._with_ties(self._points()))
 
     def totals(self) -> Table:
@@ -65,7 +84,7 @@ class PairSums:
     def shares(self) -> Table:
         """The input's rows, with the `concordant` and `comparable` weight of their pairs in either role."""
         rows = self._with_sums
-        as_first, as_second = _finite(rows.as_first) / rows.second_scale, rows.as_second / rows.first_scale
+        as_first, as_second = rows.firsts / rows.second_scale, rows.seconds / rows.first_scale
         return rows.mutate(
             concordant=as_first * rows.lower + as_second * (rows.earlier - rows.not_higher),
             comparable=as_first * rows.later + as_second * rows.earlier,
@@ -78,22 +97,36 @@ class PairSums:
         return step("pair_shares", join(self._rows, step("point_sums", sums), point, self._dialect))
 
     def _based(self, at: Table) -> Table:
-        sums = {name: _finite(at[f"{name}s"]).sum() for name in ("first", "second")}
-        lanes = aggregate(at, self._lanes, n_ranks=count_if(at.firsts > 0) + 1, **sums)
+        sums = {role: at[f"{role}s"].sum() for role in _ROLES}
+        lanes = aggregate(at, self._lanes, n_ranks=at.is_start.sum() + 1, **sums)
         through = lanes.n_ranks.sum().over(ibis.window(order_by=self._lanes, rows=(None, 0)))
-        scales = {f"{name}_scale": _scale_for(lanes[name]) for name in sums}
-        return step("bases", lanes.select(*self._lanes, base=as_integer(through) - lanes.n_ranks, **scales))
+        scales = {f"{role}_scale": choose(self._in_units, _scale_for(lanes[role]), ONE) for role in _ROLES}
+        return step("bases", lanes.select(*self._lanes, base=as_integer(through - lanes.n_ranks), **scales))
 
     def _ranked(self, at: Table) -> Table:
         """Rank the positions from the latest, stepping only where a pair can start: fewer ranks, fewer digits."""
-        before = {"starts": double(indicator(at.firsts > 0)), "later": _scaled(at.seconds, at.second_scale)}
-        totals = {"top_rank": "starts"}
+
+        def summed(at: Table, *, in_units: bool) -> Table:
+            before, totals = (
+                {"starts": double(at.is_start), "later": at.seconds * at.second_scale},
+                {"top_rank": "starts"},
+            )
+            if self._both_roles:
+                before["later_firsts"], totals["all_firsts"] = at.firsts * at.first_scale, "later_firsts"
+            return running_sums(
+                at,
+                self._dialect,
+                partition=self._keys or ["base"],
+                order=[-at.position, -at.phase],
+                before=before,
+                totals=totals,
+                scales=dict.fromkeys(before, 1) if in_units else None,
+            )
+
+        at = fork(at, self._in_units, partial(summed, in_units=True), partial(summed, in_units=False))
+        found = {"rank": at.base + at.starts.cast("int64") + at.is_start}
         if self._both_roles:
-            before["later_firsts"], totals["all_firsts"] = _scaled(at.firsts, at.first_scale), "later_firsts"
-        at = self._running(at, self._keys or ["base"], [-at.position, -at.phase], before, totals)
-        found = {"rank": at.base + at.starts.cast("int64") + indicator(at.firsts > 0)}
-        if self._both_roles:
-            found["earlier"] = at.all_firsts - at.later_firsts - _scaled(at.firsts, at.first_scale)
+            found["earlier"] = at.all_firsts - at.later_firsts - at.firsts * at.first_scale
         return step("position_ranks", at.mutate(**found))
 
     def _points(self) -> Table:
@@ -130,12 +163,16 @@ class PairSums:
     def _by_digit(self, points: Table) -> Table:
         """Rows whose sums per point are the later weight that is `lower`, and the earlier that is `not_higher`."""
         # A stream runs on one thread.
-        streams = _STREAMS if self._dialect.streams_windows else 1
-        parts = [self._at_levels(points, range(first, MOST_DIGITS, streams)) for first in range(streams)]
+        shares = [(range(first, MOST_DIGITS, _STREAMS), True) for first in range(_STREAMS)]
+        parts = [
+            self._at_levels(points, digits, applies, in_units=in_units)
+            for digits, in_units in [*shares, (range(MOST_DIGITS), False)]
+            if (applies := self._in_units if in_units else negate(self._in_units)) is not False
+        ]
         return step("pair_pieces", stack(parts))
 
-    def _at_levels(self, points: Table, digits: Sequence[int]) -> Table:
-        levels = listed("level", ibis.literal(list(digits)))
+    def _at_levels(self, points: Table, digits: Sequence[int], applies: Flag, *, in_units: bool) -> Table:
+        levels = where(listed("level", ibis.literal(list(digits))), applies)
         rows = points.cross_join(levels.mutate(unit=(double(RADIX) ** levels.level).cast("int64")))
         rows = rows.filter(rows.unit <= rows.top_rank)
         own = rows["rank"] - rows.base
@@ -149,7 +186,15 @@ class PairSums:
         before = {f"seconds_{d}": only_if(rows.digit < d, rows.second_units) for d in steps}
         if self._both_roles:
             before |= {f"firsts_{d}": only_if(rows.digit >= d, rows.first_units) for d in steps}
-        rows = step("digit_sums", self._running(rows, [*self._keys, "upper_digits"], [rows.score, -rows.digit], before))
+        rows = running_sums(
+            rows,
+            self._dialect,
+            partition=[*self._keys, "upper_digits"],
+            order=[rows.score, -rows.digit],
+            before=before,
+            scales=dict.fromkeys(before, 1) if in_units else None,
+        )
+        rows = step("digit_sums", rows)
 
         def half(tied: str) -> Value:
             """The digits count no equal score as lower, and all as not higher. The first level corrects that."""
@@ -161,25 +206,8 @@ class PairSums:
             sums["not_higher"] = picked - half("earlier_tied")
         return rows.mutate(**sums)
 
-    def _running(
-        self, rows: Table, keys: list[str], order: list[Value], before: Terms, totals: dict[str, str] | None = None
-    ) -> Table:
-        whole = dict.fromkeys(before, 1)
-        return running_sums(
-            rows, self._dialect, partition=keys, order=order, before=before, totals=totals, scales=whole
-        )
-
-
-def _finite(weight: Value) -> Value:
-    """An infinite weight shows in the total of the comparable pairs alone."""
-    return only_if(weight < INFINITY, weight)
-
 
 def _scale_for(total: Value) -> Value:
     """The power of 2 that takes `total` to about 2^61."""
-    exponent = (total.clip(double(1e-250), double(1e250)).ln() / double(math.log(2))).ceil()
+    exponent = (ibis.greatest(total, ONE).ln() / double(math.log(2))).ceil()
     return double(2) ** double(61 - exponent)
-
-
-def _scaled(weight: Value, scale: Value) -> Value:
-    return _finite(weight) * scale

@@ -35,8 +35,8 @@ def running_sums(
     Args:
         then: Further such terms, which depend on the first sums. They need no second sort.
         totals: New names for the sums of some of the terms over the whole partition.
-        scales: Factors that make terms whole numbers below 2^63, near enough. Those add up exactly, so if every
-            term has one, all partitions can share one stream without touching each other's digits.
+        scales: A stream rounds each of these terms, times its factor, to a whole number, which must be there and
+            below 2^63. Those add up exactly, so if every term has a scale, partitions can share one stream.
     """
     totals, scales = totals or {}, scales or {}
 
@@ -87,6 +87,7 @@ def _in_windows(table: Table, partition: Sequence[str], order: Sequence[Value], 
 
 def _in_stream(rows: Table, keys: Sequence[str], before: Terms, scales: Mapping[str, float]) -> Table:
     """`rows` are sorted. Each term stays on them, as `term_x`."""
+    assert not keys or before.keys() <= scales.keys()
     terms = {x: _scaled(term, scales[x]) if x in scales else term for x, term in before.items()}
     rows = rows.mutate(**{f"term_{x}": term for x, term in terms.items()})
     # Taking a row's own term off again is exact only for whole numbers.
@@ -113,7 +114,7 @@ def _unscaled(total: Value, scale: float | None) -> Value:
 
 
 def so_far(reduction: Value) -> Value:
-    """Over the rows up to this one, in the order in which they come."""
+    """Over the rows up to this one, in the order in which they come. Only a stream keeps that order."""
     return reduction.over(ibis.window(rows=(None, 0)))
 
 

@@ -9,8 +9,9 @@ from ibis import Table
 from ibis.expr.types import ArrayValue, BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
+from survsql.engine.predicates import is_missing
 from survsql.engine.steps import step
-from survsql.engine.values import ONE, ZERO, all_of, any_of, call, combine, indicator, is_constant, is_missing
+from survsql.engine.values import ONE, ZERO, all_of, any_of, call, combine, indicator, is_constant
 
 Series: TypeAlias = list[Value] | ArrayValue
 

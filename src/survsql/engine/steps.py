@@ -14,7 +14,8 @@ from survsql.engine.dialects import Dialect
 from survsql.engine.values import Flag, indicator
 
 STEP_PREFIX = "survsql_"
-FENCE = "computed"
+# `engine.sql` ends the steps of this name with OFFSET 0.
+FENCE = "fenced_rows"
 _serial = itertools.count()
 _definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
 

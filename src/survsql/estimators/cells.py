@@ -1,6 +1,5 @@
 """Subjects at horizons, with their weights. A metric states its terms for one such cell, once."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,9 +18,6 @@ from survsql.estimators.conventions import Rule
 from survsql.inputs.predictions import MARGINAL_MODEL
 from survsql.inputs.study import Study
 from survsql.inputs.target import CASE, CENSORED
-
-# Up to here a column per horizon is faster than unnesting; beyond it, planning the query costs more.
-MOST_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -90,8 +86,7 @@ class Cells:
         )
         # Shared cells are unnested once for several metrics, so sums read them too.
         self.is_shared = is_shared
-        # A sum needs no second look for faults: a bad row refuses its group, unless it is dropped.
-        self._is_checked = study.cohort.drop_missing if is_only_summed else True
+        self._is_checked = study.sums_need_checks if is_only_summed else True
         # Whether subjects get `later`: how many outlast them, or are censored at the time of their event.
         self.counts_later = counts_later
         predictions = study.predictions
@@ -133,21 +128,18 @@ class Cells:
         values = [found.pop(name, None) for name in names]
         return Cell(self.rule, p=values[0] if names == ["p"] else values, **found)
 
-    def aggregate(self, rows: Table, **metrics: Value) -> Table:
-        """Per `keys`, but without grouping by a horizon that is the same on every row."""
-        if not (self.study.has_one_horizon and self._is_one_model):
-            return aggregate(rows, self.keys, **metrics)
-        return aggregate(rows, self.study.group_keys, **metrics).cross_join(self.study.horizons.select("horizon"))
+    @property
+    def have_one_slot(self) -> bool:
+        """If so, sorting and grouping are quicker without it, and `with_the_horizon` puts it back."""
+        return self.study.has_one_horizon and self._is_one_model
 
-    def by_horizon(self) -> list[tuple[Table, Cell, Value]] | None:
-        """Each horizon with its cells, if sorting them one horizon at a time is quickest."""
-        study = self.study
-        if not study.dialect.streams_windows or study.group_keys or not self.has_few_columns:
-            return None
-        rows, read = self.for_sums(study.block.values)
-        rows = self.weigh_by_column(rows)
-        cells = self.side_by_side(rows, read(rows))
-        return [(rows, cell, horizon) for horizon, cell in zip(study.block.horizons, cells, strict=True)]
+    def with_the_horizon(self, rows: Table) -> Table:
+        return rows.cross_join(self.study.horizons.select("horizon"))
+
+    def aggregate(self, rows: Table, **metrics: Value) -> Table:
+        if self.have_one_slot:
+            return self.with_the_horizon(aggregate(rows, self.study.group_keys, **metrics))
+        return aggregate(rows, self.keys, **metrics)
 
     def of_outcomes(self, subjects: Table) -> Table:
         """A row per subject and horizon, where there are no predictions."""
@@ -159,7 +151,7 @@ class Cells:
         rows = study.valid(subjects)
         if self.rule is None:
             return rows
-        keys, curve = [*study.stratum_key, "time"], self.curve
+        keys, curve = [*study.finest_keys, "time"], self.curve
         either = {"exit_weight": (curve.censored_weight, curve.event_weight)}
         if self.counts_later:
             either["later"] = (curve.later.cast("int32"), (curve.later + curve.fit_censored).cast("int32"))
@@ -167,46 +159,6 @@ class Cells:
         rows = join(rows, curve.select(*keys, **both), keys, study.dialect)
         own = {name: ibis.ifelse(rows.code == CENSORED, rows[f"{name}_0"], rows[f"{name}_1"]) for name in either}
         return rows.mutate(**own).drop(*both)
-
-    def for_sums(
-        self, series: Mapping[str, Series], **extra: Value
-    ) -> tuple[Table, Callable[[Table], dict[str, Series]]]:
-        """The subjects beside these series, with faults only if they are dropped, and a way to read them back."""
-        carried, read = carry(series)
-        return self.study.beside(carried | extra, checked=self.study.cohort.drop_missing), read
-
-    @property
-    def has_few_columns(self) -> bool:
-        predictions = self.study.predictions
-        if predictions is None or predictions.beside is None or predictions.keyed:
-            return False
-        if self.is_shared or not self._is_one_model:
-            return False
-        block = predictions.beside
-        return all(isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values()))
-
-    def weigh_by_column(self, subjects: Table) -> Table:
-        """As `weigh`, and with `survivor_weight_j` for the j-th horizon."""
-        study, rows = self.study, self.weigh(subjects)
-        if self.rule is not None:
-            at = self.at_horizons
-            weights = {
-                f"survivor_weight_{j}": at.survivor_weight.max(where=at.horizon == horizon)
-                for j, horizon in enumerate(study.block.horizons)
-            }
-            at = step("horizons_side_by_side", aggregate(at, study.stratum_key, **weights))
-            rows = join(rows, at, study.stratum_key, study.dialect)
-        return step("weighted_subjects", rows)
-
-    def side_by_side(self, rows: Table, values: Mapping[str, Series]) -> list[Cell]:
-        """The cell that a row of `rows` has at each horizon."""
-        cells = []
-        for j, horizon in enumerate(self.study.block.horizons):
-            given = {name: series[j] for name, series in values.items()}
-            if f"survivor_weight_{j}" in rows.columns:
-                given["survivor_weight"] = rows[f"survivor_weight_{j}"]
-            cells.append(self.cell(rows, t=self.study.cohort.on_time_scale(horizon), **given))
-        return cells
 
     def keyed(self, numbered: Flag = False) -> Table:
         """The cells whose predictions are matched on an id, without the columns that depend on the horizon."""
@@ -220,7 +172,7 @@ class Cells:
         study = self.study
         if self.rule is None:
             return join(rows, study.horizons, ["horizon"], study.dialect)
-        keys = [*study.stratum_key, "horizon"]
+        keys = [*study.finest_keys, "horizon"]
         at = self.at_horizons
         own = ["t", "survivor_weight"]
         if self._marginal_as_model is not False:

@@ -9,9 +9,10 @@ from survsql.engine.running import running_sums
 from survsql.engine.steps import aggregate, branch, stack, step
 from survsql.engine.values import ONE, ZERO, Flag, all_of, any_of, choose, negate, only_if, reciprocal
 from survsql.estimators.conventions import Rule
-from survsql.inputs.study import LANDMARKS, Study
+from survsql.inputs.study import Study
+from survsql.inputs.tally import LANDMARKS
 
-# The logarithm of a double is less than 2^10.
+# A step's hazard is the logarithm of a ratio of weights, so below 2^10. That leaves 53 of an integer's 63 bits.
 _HAZARD_SCALE = 2.0**53
 
 
@@ -28,7 +29,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
     def hazard(rows: Table) -> Value:
         """Minus the logarithm of G's step. The last step may go to 0, and is left out."""
         staying = choose(rule.events_leave_first, rows.later, rows.later + rows.fit_events)
-        return only_if((rows.fit_censored > 0) & (staying > 0), ((staying + rows.fit_censored) / staying).ln())
+        return only_if((rows.fit_censored > 0) & (staying > 0), (-(staying / (staying + rows.fit_censored)).ln()))
 
     # Risk sets add up from the last time, so the hazard does too, and one sort serves both.
     rows = running_sums(
@@ -81,7 +82,7 @@ def at_horizons(study: Study, curve: Table, rule: Rule) -> Table:
     """A row per stratum and horizon, with the G that survivors use and their weight."""
     # G never rises, so its value at t is its least up to t. Every stratum keeps at least its last row.
     drops = curve.filter((curve.fit_censored > 0) | (curve.time == curve["last"]))
-    drops = study.between_horizons(drops, study.stratum_keys, least=["end", "g_before", "g_at"])
+    drops = study.buckets.merged(drops, study.stratum_keys, least=["end", "g_before", "g_at"])
     drops = drops.cross_join(study.horizons)
     at = aggregate(
         drops,

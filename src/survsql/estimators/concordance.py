@@ -1,7 +1,7 @@
 """Concordance of a score with the order of events, from pair sums."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import ibis
 from ibis import Table
@@ -10,9 +10,10 @@ from ibis.expr.types import Value
 from survsql.engine.joins import join
 from survsql.engine.pair_counts import count_pairs
 from survsql.engine.pairs import PairSums
+from survsql.engine.predicates import is_finite
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, branch, fork, step
-from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, indicator, is_finite, only_if, ratio
+from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, indicator, only_if, ratio
 from survsql.estimators.cells import Cells
 from survsql.estimators.estimate import Estimate
 from survsql.estimators.lanes import Lanes
@@ -29,23 +30,24 @@ def concordance(
     study = cells.study
     lanes = Lanes(cells)
     rows = _entries(cells, lanes, to_risk, has_competing=has_competing)
-    keys = [*lanes.keys, *(["lane"] if has_competing or cells.shares_case_times is not False else [])]
+    keys = [*lanes.keys, *(["track"] if has_competing or cells.shares_case_times is not False else [])]
     summed = [*lanes.keys, "concordant", "comparable"]
 
     def counted(rows: Table) -> Table:
-        if not (study.has_one_horizon and keys == ["horizon"] and study.dialect.has_framed_rank):
+        if not (cells.have_one_slot and keys == ["horizon"] and study.dialect.has_framed_rank):
             return count_pairs(rows, lanes.keys, study.dialect)
-        # Sorting is quicker without a key that is the same on every row.
-        return count_pairs(rows, [], study.dialect).cross_join(study.horizons.select("horizon"))
+        return cells.with_the_horizon(count_pairs(rows, [], study.dialect))
+
+    pair_sums = partial(PairSums, lanes=keys, dialect=study.dialect, is_uneven=study.cohort.is_weighted)
 
     def weighted(rows: Table) -> Table:
-        return PairSums(rows, keys, study.dialect, both_roles=False).totals().select(summed)
+        return pair_sums(rows, both_roles=False).totals().select(summed)
 
     def without_errors() -> Table:
         needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
         return fork(rows, needs_sums, weighted, counted)
 
-    both_roles = cache(lambda: PairSums(rows, keys, study.dialect, both_roles=True))
+    both_roles = cache(lambda: pair_sums(rows, both_roles=True))
     pairs = branch(with_errors, lambda: both_roles().totals().select(summed), without_errors)
     sums = aggregate(pairs, lanes.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum())
     sums = step("pair_sums", lanes.named(sums))
@@ -71,8 +73,8 @@ def concordance(
 def _entries(cells: Cells, lanes: Lanes, to_risk: ToRisk | None, *, has_competing: bool) -> Table:
     """The rows for `engine.pairs`.
 
-    A case meets those who outlast it in one lane per stratum, because the pair's weight has the other row's
-    G at the case's time. It meets earlier competing events in one more lane, where time runs backwards.
+    A case meets those who outlast it on one track per stratum, because the pair's weight has the other row's
+    G at the case's time. It meets earlier competing events on one more track, where time runs backwards.
     """
     study, rule = cells.study, cells.rule
     rows = cells.table
@@ -94,29 +96,29 @@ def _entries(cells: Cells, lanes: Lanes, to_risk: ToRisk | None, *, has_competin
 
     def in_every_stratum() -> Table:
         curve = cells.curve
-        theirs = curve.select(*study.group_keys, "time", lane=curve.stratum_id, lane_weight=curve.event_weight)
-        # Only cases find rows of the other strata; the rest keep their own lane.
+        theirs = curve.select(*study.group_keys, "time", track=curve.stratum_id, track_weight=curve.event_weight)
+        # Only cases find rows of the other strata; the rest keep their own track.
         keyed = rows.mutate(case_time=ibis.ifelse(rows.is_case, rows.time, -ONE))
         met = join(keyed, theirs.rename(case_time="time"), [*study.group_keys, "case_time"], study.dialect, how="left")
-        met = met.mutate(lane=met.lane.coalesce(met.stratum_id), lane_weight=met.lane_weight.coalesce(ONE))
-        return met.select(*rows.columns, "lane", "lane_weight", is_home=met.lane == met.stratum_id)
+        met = met.mutate(track=met.track.coalesce(met.stratum_id), track_weight=met.track_weight.coalesce(ONE))
+        return met.select(*rows.columns, "track", "track_weight", is_home=met.track == met.stratum_id)
 
     def in_own_stratum() -> Table:
-        return rows.mutate(lane=0, lane_weight=rows.weight, is_home=True)
+        return rows.mutate(track=0, track_weight=rows.weight, is_home=True)
 
     rows = step("pair_lanes", branch(cells.shares_case_times, in_every_stratum, in_own_stratum))
     as_case = only_if(rows.is_case, rows.v * rows.weight)
     entry = {
-        "lane": rows.lane,
+        "track": rows.track,
         "position": rows.time,
         "phase": indicator(rows.code == CENSORED).cast("int8"),
-        "as_first": only_if(rows.is_case, as_case * rows.lane_weight),
+        "as_first": only_if(rows.is_case, as_case * rows.track_weight),
         "as_second": only_if(rows.is_home, rows.v),
     }
     if has_competing:
         is_competing = (rows.code == COMPETING) & (rows.time < INFINITY)
         backwards = {
-            "lane": ibis.literal(-1),
+            "track": ibis.literal(-1),
             "position": -rows.time,
             "phase": indicator(is_competing).cast("int8"),
             "as_first": as_case,

@@ -7,8 +7,9 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.normal import with_critical_value
+from survsql.engine.predicates import is_finite
 from survsql.engine.steps import step
-from survsql.engine.values import Number, double, first_match, is_finite, null, ratio
+from survsql.engine.values import Number, double, first_match, null, ratio
 from survsql.estimators.estimate import Scale
 
 INTERVAL_COLUMNS = ("std_error", "conf_low", "conf_high")

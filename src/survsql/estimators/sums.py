@@ -8,10 +8,12 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.joins import join
-from survsql.engine.series import Series, as_array, spread
+from survsql.engine.predicates import finite_or_zero
+from survsql.engine.series import Series, as_array, carry, spread
 from survsql.engine.steps import aggregate, columns, fence, stack, step, where
-from survsql.engine.values import INFINITY, ONE, ZERO, Flag, blend, double, indicator, negate, only_if, ratio
+from survsql.engine.values import ONE, Flag, blend, double, indicator, negate, only_if, ratio
 from survsql.estimators.cells import Cell, Cells
+from survsql.estimators.columns import Columns
 from survsql.inputs.faults import first_fault, first_with_count
 from survsql.inputs.study import Study, without_faults
 from survsql.inputs.target import CASE, CENSORED
@@ -29,7 +31,7 @@ def weighted_sums(cells: Cells, terms: Terms) -> Table:
     assert study.predictions is not None
     if cells.is_shared:
         return step("sums", _by_row(cells, cells.table, terms))
-    if cells.has_few_columns:
+    if study.predictions.are_few_columns:
         return step("sums", _by_column(cells, terms))
     parts = [] if study.predictions.beside is None else [_by_position(cells, terms)]
     if study.matching is not None:
@@ -40,14 +42,10 @@ def weighted_sums(cells: Cells, terms: Terms) -> Table:
 def _total(cells: Cells, cell: Cell, term: Value, is_weighted: Flag) -> Value:
     dialect = cells.study.dialect
     if cells.rule is not None:
-        term = blend(cell.has_left, _finite(cell.exit_weight), cell.survivor_weight, dialect) * term
+        # An exit weight is infinite only after follow-up has ended, and there is no estimate at such a horizon.
+        term = blend(cell.has_left, finite_or_zero(cell.exit_weight), cell.survivor_weight, dialect) * term
     # A row of weight 0 may lie where G is 0, and 0 times infinity is NaN.
     return double((term if is_weighted is False else only_if(cell.v > 0, cell.v * term)).sum())
-
-
-def _finite(exit_weight: Value) -> Value:
-    """It is infinite only after follow-up has ended, and there is no estimate at such a horizon."""
-    return exit_weight.nullif(INFINITY).coalesce(ZERO)
 
 
 def _by_row(cells: Cells, rows: Table, terms: Terms) -> Table:
@@ -56,36 +54,29 @@ def _by_row(cells: Cells, rows: Table, terms: Terms) -> Table:
 
 
 def _by_column(cells: Cells, terms: Terms) -> Table:
-    study, block = cells.study, cells.study.block
-    screens = study.screens_while_scoring = study.dialect.is_vectorised and study.cohort.drop_missing is False
-    rows, read = cells.for_sums(
-        block.values, **({"late_fault": first_fault(study.prediction_suspects)} if screens else {})
-    )
-
-    def side_by_side(rows: Table) -> list[Mapping[str, Value]]:
-        return [terms(cell) for cell in cells.side_by_side(rows, read(rows))]
-
+    study = cells.study
+    screen = {"late_fault": first_fault(study.prediction_suspects)} if study.screens_while_scoring else {}
+    by_column = Columns(cells, **screen)
     if study.dialect.aggregates_first and cells.rule is not None:
-        rows = without_faults(rows)
+        rows = without_faults(by_column.subjects)
         rows = fence(rows.mutate(is_censored=rows.code == CENSORED), study.dialect)
-        each, is_weighted = side_by_side(rows), True
-        rows = cells.weigh_by_column(_merged(study, rows, each))
+        each, is_weighted = list(map(terms, by_column.cells(rows))), True
+        rows = by_column.weigh(_merged(study, rows, each))
         each = [{name: rows[f"{name}_{j}"] for name in at} for j, at in enumerate(each)]
     else:
-        rows = cells.weigh_by_column(rows)
-        each, is_weighted = side_by_side(rows), study.cohort.is_weighted
+        rows = by_column.weigh(by_column.subjects)
+        each, is_weighted = list(map(terms, by_column.cells(rows))), study.cohort.is_weighted
     sums = {
         f"{name}_{j}": _total(cells, cell, term, is_weighted)
-        for j, cell in enumerate(cells.side_by_side(rows, {}))
+        for j, cell in enumerate(by_column.cells(rows, with_predictions=False))
         for name, term in each[j].items()
     }
-    if screens:
-        sums["late_fault"] = first_with_count(rows.late_fault)
+    sums |= {name: first_with_count(rows[name]) for name in screen}
     wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
-    if screens:
-        study.late_faults = wide.select(*study.group_keys, "late_fault")
+    if screen:
+        study.late_faults = wide.select(*study.group_keys, *screen)
     parallel = {name: [wide[f"{name}_{j}"] for j in range(len(each))] for name in each[0]}
-    return spread(wide, columns(wide, study.group_keys), {"horizon": block.horizons, **parallel}, study.dialect)
+    return spread(wide, columns(wide, study.group_keys), {"horizon": by_column.horizons, **parallel}, study.dialect)
 
 
 def _merged(study: Study, rows: Table, each: Sequence[Mapping[str, Value]]) -> Table:
@@ -99,6 +90,7 @@ def _merged(study: Study, rows: Table, each: Sequence[Mapping[str, Value]]) -> T
     }
     keys = [*study.subjects.by_keys, *study.subjects.strata_keys, "time", "is_censored"]
     merged = step("merged_subjects", aggregate(rows, keys, v=v, **means))
+    # The terms have told the causes apart; the weights need only know who was censored.
     return merged.mutate(code=ibis.ifelse(merged.is_censored, CENSORED, CASE))
 
 
@@ -113,7 +105,7 @@ def _by_position(cells: Cells, terms: Terms) -> Table:
     sums = {name: (mass * term).sum() for name, term in terms(cell).items()}
     rows = step("sums_by_key", rows.aggregate(by=key.name("key"), **sums))
 
-    stratum = dict.fromkeys(study.stratum_key, (rows.key / _KEYS_PER_STRATUM).floor())
+    stratum = dict.fromkeys(study.finest_keys, (rows.key / _KEYS_PER_STRATUM).floor())
     rows = rows.mutate(**stratum, position=rows.key % _KEYS_PER_STRATUM - rows.key % 2)
     rows = join(rows, _slots_by_position(study), ["position"], study.dialect)
     if study.pooled_keys and study.group_keys:
@@ -129,14 +121,14 @@ def _by_position(cells: Cells, terms: Terms) -> Table:
 def _keyed_cells(cells: Cells) -> Table:
     """A row per cell. Its `stratum` and `position` add up to an even number that tells them both."""
     study, block = cells.study, cells.study.block
-    rows, read = cells.for_sums({"t": study.cohort.row_on_time_scale(block.horizons), **block.values})
-    rows = cells.weigh(rows)
+    carried, read = carry({"t": study.cohort.row_on_time_scale(block.horizons), **block.values})
+    rows = cells.weigh(study.beside(carried, checked=study.sums_need_checks))
     if study.slots is not None and study.slots.summary is not None:
         # There are no slots if the horizons are refused, and then there is no work either.
         rows = rows.cross_join(study.slots.table.select(has_slots=True).limit(1))
     rows = rows.mutate(
-        stratum=rows[study.stratum_key[0]] * _KEYS_PER_STRATUM if study.stratum_key else 0,
-        exit_mass=rows.v if cells.rule is None else rows.v * _finite(rows.exit_weight),
+        stratum=rows[study.finest_keys[0]] * _KEYS_PER_STRATUM if study.finest_keys else 0,
+        exit_mass=rows.v if cells.rule is None else rows.v * finite_or_zero(rows.exit_weight),
     )
     rows = step("weighted_subjects", rows)
     own, parallel = columns(rows, ["stratum", "time", "code", "v", "exit_mass"]), read(rows)

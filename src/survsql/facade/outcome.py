@@ -10,7 +10,8 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.values import any_of, choose, first_match, is_missing, negate, null
+from survsql.engine.predicates import is_missing
+from survsql.engine.values import any_of, choose, first_match, negate, null
 from survsql.errors import InputError
 from survsql.facade.formula import Term, parse_formula, parse_term
 from survsql.inputs.columns import resolve, resolve_number

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from survsql.errors import InputError
-from survsql.estimators.cells import MOST_COLUMNS
 from survsql.facade.arrays import as_numbers, check_shape
 from survsql.facade.query import Layout
 from survsql.facade.sample import Sample
 from survsql.inputs.labels import MOST_CAUSES
+from survsql.inputs.predictions import MOST_COLUMNS
 
 # Below this many predictions, planning a column per horizon costs more than it saves.
 _FEW_CELLS = 200_000

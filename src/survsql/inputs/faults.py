@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 import ibis
+from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.values import Flag, double, first_match, only_if
@@ -39,7 +40,10 @@ class Fault(Enum):
         "{status} is neither censored nor a declared cause in {rows}. Correct them, or add to causes. "
         "It has: {labels}.",
     )
-    INVALID_WEIGHT = "invalid_weight", "{weight} is negative or infinite in {rows}. Correct or remove them."
+    INVALID_WEIGHT = (
+        "invalid_weight",
+        "{weight} is negative, infinite, or not 0 and outside 1e-150 to 1e150, in {rows}. Correct or remove them.",
+    )
     REPEATED_ID = "repeated_id", "{id} is repeated in {rows} of outcomes. Keep one outcome per subject."
     WRONG_LENGTH = (
         "wrong_length",
@@ -76,8 +80,9 @@ class Fault(Enum):
 LAST_DROPPABLE = Fault.PREDICTION_GAP.number
 # Added to the number of a fault in the training rows.
 IN_TRAIN = 64
-FAULT_UNIT = 2**48
-_BITS_PER_FAULT = 48
+_UNIT = 2**48
+# A double has room for this many powers of 2 per fault.
+_BITS_PER_FAULT = 1000 // len(Fault)
 _AFTER_ALL = len(Fault) + 1
 
 
@@ -101,11 +106,17 @@ def first_fault(*suspects: Suspects) -> Value:
 
 def with_count(fault: Value, n_rows: Value) -> Value:
     """One number that orders faults by priority, so that one MIN finds the first and its count."""
-    return fault.cast("int64") * FAULT_UNIT + n_rows
+    return fault.cast("int64") * _UNIT + n_rows
+
+
+def unpacked(rows: Table) -> dict[str, Value]:
+    """The `fault`, `n_faulty` and `is_in_train` that `first_fault` holds, from `with_count`."""
+    number = (rows.first_fault / _UNIT).floor()
+    return {"fault": number % IN_TRAIN, "n_faulty": rows.first_fault % _UNIT, "is_in_train": number > IN_TRAIN}
 
 
 def first_with_count(fault: Value) -> Value:
-    """The same as an aggregate, without grouping by fault: each outweighs any number of later ones."""
+    """`with_count` as an aggregate, without grouping by fault: each outweighs any number of later ones."""
     first = fault.nullif(0).min()
     weight = only_if(fault > 0, double(2) ** (double(fault) * -_BITS_PER_FAULT)).sum()
     return with_count(first, (weight * double(2) ** (double(first) * _BITS_PER_FAULT)).round())

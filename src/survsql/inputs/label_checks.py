@@ -5,8 +5,9 @@ from collections.abc import Callable
 from ibis import Table
 from ibis.expr.types import Value
 
+from survsql.engine.predicates import checksum
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import Flag, all_of, any_of, checksum, choose, negate
+from survsql.engine.values import Flag, all_of, any_of, choose, negate
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Status
 from survsql.inputs.problems import Check

@@ -10,19 +10,8 @@ import ibis
 from ibis import Table
 from ibis.expr.types import BooleanValue, Value
 
-from survsql.engine.values import (
-    Flag,
-    Number,
-    Text,
-    any_of,
-    double,
-    equals,
-    first_match,
-    indicator,
-    is_missing,
-    null,
-    whole_or_decimal_text,
-)
+from survsql.engine.predicates import equals, is_missing, whole_or_decimal_text
+from survsql.engine.values import Flag, Number, Text, any_of, double, first_match, indicator, null
 from survsql.errors import InputError
 
 MOST_CAUSES = 100

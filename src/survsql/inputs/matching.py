@@ -6,9 +6,10 @@ import ibis
 from ibis import Table
 
 from survsql.engine.joins import join
+from survsql.engine.predicates import is_within
 from survsql.engine.series import Series, spread
 from survsql.engine.steps import aggregate, stack, step, where
-from survsql.engine.values import ZERO, all_of, any_of, is_within, negate, only_if, ratio
+from survsql.engine.values import ZERO, all_of, any_of, negate, only_if, ratio
 from survsql.inputs.faults import Fault, Suspects, first_fault
 from survsql.inputs.predictions import Block, Predictions
 from survsql.inputs.subjects import Subjects

@@ -18,6 +18,8 @@ from survsql.inputs.problems import Check
 DEFAULT_MODEL = "model"
 MARGINAL_MODEL = "marginal"
 PROBABILITY_TOLERANCE = 1e-6
+# Up to here a column per horizon is faster than unnesting; beyond it, planning the query costs more.
+MOST_COLUMNS = 64
 
 Kind: TypeAlias = Literal["probability", "score", "mean_time"]
 
@@ -88,6 +90,14 @@ class Predictions:
     @property
     def has_one_model(self) -> bool:
         return self.model_names is not None and len(self.model_names) == 1
+
+    @property
+    def are_few_columns(self) -> bool:
+        """Whether there is one model, with a column for each horizon beside the outcomes, and not too many."""
+        block = self.beside
+        if block is None or self.keyed or not self.has_one_model:
+            return False
+        return all(isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values()))
 
     def faults(self, screen: Screen, drop_missing: Flag) -> dict[Fault, Flag]:
         # A missing mean time matters only on a row that is evaluated, and the metric reports it there.

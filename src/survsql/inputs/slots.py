@@ -6,9 +6,10 @@ from typing import Any
 import ibis
 from ibis import Table
 
+from survsql.engine.predicates import is_finite
 from survsql.engine.series import listed, spread
 from survsql.engine.steps import stack, step, where
-from survsql.engine.values import Flag, is_expression, is_finite, negate
+from survsql.engine.values import Flag, is_expression, negate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.horizons import MOST_HORIZONS, horizon_series
 from survsql.inputs.matching import Matching

@@ -11,8 +11,9 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
+from survsql.engine.predicates import is_missing, is_negative_or_infinite
 from survsql.engine.steps import stack, step, where
-from survsql.engine.values import INFINITY, all_of, double, first_match, is_missing, is_negative_or_infinite, negate
+from survsql.engine.values import INFINITY, all_of, double, first_match, negate
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.faults import Fault, Suspects, first_fault
 from survsql.inputs.target import Target, event_code, status_faults
@@ -53,7 +54,8 @@ class Subjects:
         }
         if self.cohort.is_weighted is not False:
             found[Fault.MISSING_WEIGHT] = is_missing(weight)
-            found[Fault.INVALID_WEIGHT] = is_negative_or_infinite(weight)
+            # Beyond these bounds, a square or a ratio of weights is no longer a double.
+            found[Fault.INVALID_WEIGHT] = (weight != 0) & ~weight.between(double(1e-150), double(1e150))
         if source.id is not None:
             found[Fault.MISSING_ID] = all_of(source.has_id, source.id.isnull())
         if self.last_horizon is not None and source is self.cohort.scored:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from ibis.expr.types import Value
 
-from survsql.engine.values import Flag, all_of, any_of, choose, first_match, is_count, negate
+from survsql.engine.predicates import is_count
+from survsql.engine.values import Flag, all_of, any_of, choose, first_match, negate
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.faults import Fault
 from survsql.inputs.labels import NO_LABELS, Labels, Status

@@ -4,8 +4,9 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.values import INFINITY, Text, all_of, is_expression, part_of, runs_elsewhere, whole_or_decimal_text
-from survsql.inputs.faults import FAULT_UNIT, IN_TRAIN, Fault
+from survsql.engine.predicates import whole_or_decimal_text
+from survsql.engine.values import INFINITY, Text, all_of, is_expression, part_of, runs_elsewhere
+from survsql.inputs.faults import Fault
 from survsql.inputs.label_checks import label_checks
 from survsql.inputs.problems import Check, first_problem, spell
 from survsql.inputs.slots import slot_checks
@@ -16,10 +17,8 @@ _MOST_LABEL_CHARACTERS = 300
 
 def names_in_messages(study: Study, rows: Table) -> dict[str, Text]:
     """What the braces in a message stand for. Users' own text is filled in last."""
-    count = rows.first_fault % FAULT_UNIT
-    unit = ibis.ifelse(count == 1, " row", " rows") + ibis.ifelse(
-        rows.first_fault > IN_TRAIN * FAULT_UNIT, " of train", ""
-    )
+    count = rows.n_faulty
+    unit = ibis.ifelse(count == 1, " row", " rows") + ibis.ifelse(rows.is_in_train, " of train", "")
     names: dict[str, Text] = {"rows": count.cast("string") + unit, "end": whole_or_decimal_text(rows.end)}
     if "n_unmatched" in rows.columns:
         names["unmatched"] = rows.n_unmatched.cast("string")

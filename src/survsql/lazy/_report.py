@@ -12,7 +12,7 @@ from survsql.engine.steps import columns, step
 from survsql.engine.values import INFINITY, all_of, any_of, as_integer, choose, double, first_match, negate, null, text
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.faults import FAULT_UNIT, IN_TRAIN
+from survsql.inputs.faults import unpacked
 from survsql.inputs.label_checks import summarise
 from survsql.inputs.problems import split_problem
 from survsql.inputs.study import Study
@@ -73,10 +73,7 @@ def report(
         **shown,
         **{key: _key(study, rows, key) for key in keys},
         **only_where(problem.isnull(), measured),
-        **{
-            name: as_integer(rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0))
-            for name in counts
-        },
+        **{name: _count(rows, name) for name in counts},
         problem_code=code,
         problem=message,
         warning=first_match([(problem.isnull(), _warning(study, rows))], None),
@@ -104,10 +101,11 @@ def _grid(study: Study, slots: Table | None, *, with_cases: bool) -> Table:
     """Left joins all the way, so that no group or slot vanishes, and an empty table still gets its one row."""
     dialect, groups = study.dialect, study.groups
     rows = groups.select(*study.group_keys, *study.subjects.by_keys, *_GROUP_COLUMNS)
-    if study.late_faults is not None:
+    if study.screens_while_scoring:
+        assert study.late_faults is not None
         rows = join(rows, study.late_faults, study.group_keys, dialect, how="left")
         rows = rows.mutate(first_fault=ibis.least(rows.first_fault, rows.late_fault))
-    rows = rows.mutate(fault=(rows.first_fault / FAULT_UNIT).floor() % IN_TRAIN)
+    rows = rows.mutate(**unpacked(rows))
     if slots is not None:
         rows = rows.cross_join(slots)
     if with_cases:
@@ -119,6 +117,14 @@ def _grid(study: Study, slots: Table | None, *, with_cases: bool) -> Table:
         if summary is not None:
             whole_table = join(whole_table, summary, [], dialect)
     return step("grid", join(whole_table, step("groups_by_slot", rows), [], dialect, how="left"))
+
+
+def _count(rows: Table, name: str) -> Value:
+    """Which rows of a faulty group are sound is not always worked out, so `n` has them all, and `n_events` none."""
+    count = as_integer(rows[f"own_{name}" if f"own_{name}" in rows.columns else name].coalesce(0))
+    if name == "n_dropped":
+        return count
+    return ibis.ifelse(rows.fault.isnull(), count, as_integer(rows.n_given - rows.n_dropped) if name == "n" else 0)
 
 
 def _key(study: Study, rows: Table, key: str) -> Value:

@@ -20,6 +20,7 @@ def curves_study(
     *,
     kind: Kind = "probability",
     uses_train: bool = True,
+    is_summed: bool = False,
 ) -> Study:
     """Predictions for one cause. Survival curves are about any event, so they fit a named cause only if it is alone."""
     label = one_label(cause, "cause")
@@ -32,13 +33,15 @@ def curves_study(
         ),
         is_pooled=all_of(unnamed, predictions.is_all_survival),
     )
-    study = Study(cohort, target, predictions, uses_train=uses_train, needs_squares=conf_level is not None)
+    study = Study(
+        cohort, target, predictions, uses_train=uses_train, needs_squares=conf_level is not None, is_summed=is_summed
+    )
     study.require_level(conf_level)
     return study
 
 
 def survival_study(cohort: Cohort, curves: Any, conf_level: Any) -> Study:
-    study = curves_study(cohort, curves, None, conf_level)
+    study = curves_study(cohort, curves, None, conf_level, is_summed=True)
     if study.target.is_pooled is not True:
         raise InputError(
             "This metric scores survival curves, so mark them with survival=True. "

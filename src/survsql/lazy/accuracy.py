@@ -52,7 +52,7 @@ def accuracy_in_time(
     predictions = bind_causes(checked_cohort(cohort), curves)
     target = Target(predictions.causes, needs_every_cause=True, is_pooled=True)
     is_weighted: Flag = weighted if is_expression(weighted) else bool(weighted)
-    study = Study(cohort, target, predictions, needs_curve=is_weighted)
+    study = Study(cohort, target, predictions, needs_curve=is_weighted, is_summed=True)
     rule = rule_for(study, "accuracy", applies=is_weighted)
     plain = Cells(study, None)
     sums = branch(is_weighted, lambda: weighted_sums(Cells(study, rule), _terms), lambda: weighted_sums(plain, _terms))

@@ -13,6 +13,7 @@ from survsql.engine.values import Flag, is_given, ratio
 from survsql.engine.windows import outranked, rank_sums
 from survsql.errors import InputError
 from survsql.estimators.cells import Cell, Cells
+from survsql.estimators.columns import Columns
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.estimators.lanes import Lanes
@@ -70,8 +71,18 @@ def auc(cells: Cells, *, with_errors: Flag) -> Estimate:
         return totals(rows, keys, rows.outranked)
 
     def without_errors() -> Table:
-        if each := cells.by_horizon():
-            return stack([wins(rows, cell, []).mutate(horizon=horizon) for rows, cell, horizon in each])
+        assert study.predictions is not None
+        if (
+            dialect.streams_windows
+            and study.predictions.are_few_columns
+            and cells.keys == ["horizon"]
+            and not cells.is_shared
+        ):
+            # A stream for each horizon.
+            by_column = Columns(cells)
+            rows = by_column.weigh(by_column.subjects)
+            each = zip(by_column.horizons, by_column.cells(rows), strict=True)
+            return stack([wins(rows, cell, []).mutate(horizon=horizon) for horizon, cell in each])
         rows = lanes.numbered(cells.table)
         return wins(rows, cells.cell(rows), lanes.keys)
 

@@ -29,7 +29,7 @@ def brier_score_incidence(
     that censoring is independent of outcome and prediction within a `censoring_by` stratum.
     Graf et al. (1999); Schoop et al. (2011).
     """
-    return _table(curves_study(cohort, curves, cause, conf_level), "brier_score_incidence", conf_level)
+    return _table(curves_study(cohort, curves, cause, conf_level, is_summed=True), "brier_score_incidence", conf_level)
 
 
 @compiled

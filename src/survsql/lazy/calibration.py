@@ -6,19 +6,9 @@ import ibis
 from ibis import Table
 
 from survsql.engine.joins import join
+from survsql.engine.predicates import is_count
 from survsql.engine.steps import aggregate, branch, step
-from survsql.engine.values import (
-    INFINITY,
-    ONE,
-    double,
-    first_match,
-    is_between,
-    is_count,
-    is_expression,
-    is_given,
-    null,
-    ratio,
-)
+from survsql.engine.values import INFINITY, ONE, double, first_match, is_between, is_expression, is_given, null, ratio
 from survsql.engine.windows import rank_sums
 from survsql.estimators.aalen_johansen import incidence, tally
 from survsql.estimators.cells import Cells

@@ -26,7 +26,9 @@ def integrated_brier_score_incidence(
     cohort: Cohort, curves: Models, *, cause: Any = None, conf_level: float | None = None
 ) -> Table:
     """The trapezoid of `brier_score_incidence` over the horizons, divided by their span. Lower is better."""
-    return _table(curves_study(cohort, curves, cause, conf_level), "integrated_brier_score_incidence", conf_level)
+    return _table(
+        curves_study(cohort, curves, cause, conf_level, is_summed=True), "integrated_brier_score_incidence", conf_level
+    )
 
 
 @compiled

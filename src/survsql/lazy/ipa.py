@@ -27,7 +27,7 @@ def ipa(cohort: Cohort, curves: Models, *, cause: Any = None, conf_level: float 
     1 - B/B0, where the marginal model predicts the group's Aalen-Johansen estimate for everyone.
     Kattan and Gerds (2018).
     """
-    study = curves_study(cohort, curves, cause, conf_level)
+    study = curves_study(cohort, curves, cause, conf_level, is_summed=True)
     cells = Cells(study, rule_for(study, "brier"))
     return metric_table(cells, prediction_accuracy(cells), conf_level)
 

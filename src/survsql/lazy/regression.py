@@ -4,7 +4,8 @@ import math
 
 from ibis.expr.types import Value
 
-from survsql.engine.values import Number, double, is_between, is_finite
+from survsql.engine.predicates import is_finite
+from survsql.engine.values import Number, double, is_between
 from survsql.errors import InputError
 
 TAU_MUST_BE_POSITIVE = "tau must be a positive finite value."

@@ -6,19 +6,9 @@ import ibis
 from ibis import Table
 
 from survsql.engine.joins import join
+from survsql.engine.predicates import is_finite
 from survsql.engine.steps import step
-from survsql.engine.values import (
-    INFINITY,
-    ONE,
-    double,
-    indicator,
-    is_between,
-    is_expression,
-    is_finite,
-    only_if,
-    ratio,
-    square,
-)
+from survsql.engine.values import INFINITY, ONE, double, indicator, is_between, is_expression, only_if, ratio, square
 from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for

@@ -177,7 +177,7 @@ def front(takes: Takes, survival: str) -> str:
         source = _rows("tbl", _OUTCOMES | _horizons(takes) | given)
         for columns in derived:
             source = f"SELECT *, {_select(columns)}\n  FROM ({source})"
-        about["prediction_name"] = "concat(alias(prediction))"
+        about |= {"prediction_name": "concat(alias(prediction))", "is_struct": _IS_STRUCT}
     return (
         f"{PREFIX}source AS NOT MATERIALIZED (\n  {source}),\n"
         f"{PREFIX}train AS NOT MATERIALIZED (\n  {_rows('coalesce(train, tbl)', _OUTCOMES)}),\n"

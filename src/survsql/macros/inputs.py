@@ -8,7 +8,8 @@ from ibis.expr.types import Value
 
 from survsql.catalogue import TAKE_TAU, Takes
 from survsql.engine.dialects import DUCKDB
-from survsql.engine.values import INFINITY, Flag, Text, choose, parameter, whole_or_decimal_text
+from survsql.engine.predicates import whole_or_decimal_text
+from survsql.engine.values import INFINITY, Flag, Text, choose, parameter
 from survsql.inputs.cohort import CONVENTIONS, Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, NO_LABELS, Labels, Status
 from survsql.inputs.predictions import Block, Kind, Predictions, screen_of
@@ -165,6 +166,9 @@ def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: F
     if takes == "causes":
         causes = ArgumentLabels(f"(SELECT {PREFIX}cause_names FROM {PREFIX}source LIMIT 1)", "")
         wrong_length |= table.n_curves != causes.count
+    elif takes not in ("models", "scores"):
+        message = "This macro takes one model. For several, use score or compare, or long rows with model."
+        checks.append(Check(_about("is_struct", "boolean"), "invalid_argument", message))
     has_tau = takes in TAKE_TAU
     if has_tau:
         tau = parameter("CAST(tau AS DOUBLE)", "float64")

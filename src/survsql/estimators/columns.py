@@ -1,0 +1,45 @@
+"""Cells side by side: a row per subject, and a column per horizon."""
+
+from collections.abc import Mapping
+
+from ibis import Table
+from ibis.expr.types import Value
+
+from survsql.engine.joins import join
+from survsql.engine.series import Series, carry
+from survsql.engine.steps import aggregate, step
+from survsql.estimators.cells import Cell, Cells
+
+
+class Columns:
+    """For predictions that `are_few_columns`. `subjects` have the `extra` columns too."""
+
+    def __init__(self, cells: Cells, **extra: Value) -> None:
+        self._cells, self._study = cells, cells.study
+        self.horizons = self._study.block.horizons
+        carried, self._read = carry(self._study.block.values)
+        self.subjects = self._study.beside(carried | extra, checked=self._study.sums_need_checks)
+
+    def weigh(self, subjects: Table) -> Table:
+        """As `Cells.weigh`, and with `survivor_weight_j` for the j-th horizon."""
+        study, rows = self._study, self._cells.weigh(subjects)
+        if self._cells.rule is not None:
+            at = self._cells.at_horizons
+            weights = {
+                f"survivor_weight_{j}": at.survivor_weight.max(where=at.horizon == horizon)
+                for j, horizon in enumerate(self.horizons)
+            }
+            at = step("horizons_side_by_side", aggregate(at, study.finest_keys, **weights))
+            rows = join(rows, at, study.finest_keys, study.dialect)
+        return step("weighted_subjects", rows)
+
+    def cells(self, rows: Table, *, with_predictions: bool = True) -> list[Cell]:
+        """The cell that a row of `rows` has at each horizon."""
+        values: Mapping[str, Series] = self._read(rows) if with_predictions else {}
+        cells = []
+        for j, horizon in enumerate(self.horizons):
+            given = {name: series[j] for name, series in values.items()}
+            if f"survivor_weight_{j}" in rows.columns:
+                given["survivor_weight"] = rows[f"survivor_weight_{j}"]
+            cells.append(self._cells.cell(rows, t=self._study.cohort.on_time_scale(horizon), **given))
+        return cells
