@@ -11,7 +11,7 @@ from ibis.expr.types import Expr
 from sqlglot import exp
 
 from survsql.engine.dialects import POSTGRES, SPARK, Dialect
-from survsql.engine.steps import FENCE, STEP_PREFIX, sources_of
+from survsql.engine.steps import FENCE, STEP_PREFIX, UNSTORED, sources_of
 from survsql.engine.tidy import tidy
 from survsql.engine.values import LAST_KNOWN, PARAMETER
 
@@ -71,6 +71,8 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
         if cte.alias.startswith(STEP_PREFIX + FENCE):
             # A plain 0 would be cast, and the planner would no longer share the step among workers.
             cte.this.set("offset", exp.Offset(expression=exp.Literal.string(0)))
+        if cte.alias.startswith(STEP_PREFIX + UNSTORED) and dialect.streams_windows:
+            cte.set("materialized", False)
     return tree, read
 
 

@@ -16,6 +16,8 @@ from survsql.engine.values import Flag, indicator
 STEP_PREFIX = "survsql_"
 # `engine.sql` ends the steps of this name with OFFSET 0.
 FENCE = "fenced_rows"
+# And it lets each reader of the steps of this name compute them for itself.
+UNSTORED = "unstored_"
 _serial = itertools.count()
 _definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
 

@@ -13,6 +13,7 @@ from survsql.engine.values import (
     Flag,
     all_of,
     any_of,
+    double,
     first_match,
     indicator,
     is_expression,
@@ -73,4 +74,4 @@ def _terms(cell: Cell) -> dict[str, Value]:
     is_event_free = any_of(cell.survives, cell.rule is not None and cell.code == CENSORED)
     is_right = (expects_none == is_event_free) & (is_event_free | has_its_cause)
     is_counted = is_event_free | (cell.code != CENSORED)
-    return {"correct": indicator(is_right), "counted": indicator(is_counted)}
+    return {"correct": double(indicator(is_right)), "counted": double(indicator(is_counted))}
