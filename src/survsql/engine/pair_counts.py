@@ -30,9 +30,12 @@ def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
         return PairSums(rows, lanes, dialect, both_roles=False, is_uneven=True).totals()
     keys = [rows[lane] for lane in lanes]
     latest_first = [rows.position.desc(), rows.phase.desc()]
-    later = rows.later if "later" in rows.columns else ibis.rank().over(group_by=keys, order_by=latest_first)
+    is_known = "later" in rows.columns
+    later = rows.later if is_known else ibis.rank().over(group_by=keys, order_by=latest_first)
     # One narrow key is much quicker to rank than the two that it stands for.
-    rows = step("later_rows", rows.select(*lanes, "as_first", "score", later=later.cast("int32")))
+    rows = step(
+        "later_rows", rows.select(*lanes, "as_first", "score", later=later.cast("int32")), is_stored=not is_known
+    )
     if lanes:
         return _within(rows, lanes).select(*lanes, "concordant", "comparable")
 

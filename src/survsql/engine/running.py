@@ -50,7 +50,9 @@ def running_sums(
             return rows
         rows = step("first_sums", rows)
         terms = then(rows)
-        return add(rows, partition, [_moved(key, rows) for key in order], terms, totals_of(terms))
+        rows = add(rows, partition, [_moved(key, rows) for key in order], terms, totals_of(terms))
+        # A reader that is not stored would otherwise sort again for each of its own.
+        return step("second_sums", rows) if dialect.streams_windows else rows
 
     def streamed(keys: Sequence[str]) -> Table:
         rows = table.order_by(*keys, *order).view()

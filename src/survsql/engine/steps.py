@@ -16,7 +16,7 @@ from survsql.engine.values import Flag, indicator
 STEP_PREFIX = "survsql_"
 # `engine.sql` ends the steps of this name with OFFSET 0.
 FENCE = "fenced_rows"
-# And it lets each reader of the steps of this name compute them for itself.
+# And it declares those that start with this NOT MATERIALIZED.
 UNSTORED = "unstored_"
 _serial = itertools.count()
 _definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
@@ -26,13 +26,13 @@ def step_name(name: str) -> str:
     return f"{STEP_PREFIX}{name}_{next(_serial)}"
 
 
-def step(name: str, table: Table) -> Table:
-    """Make `table` a named CTE.
+def step(name: str, table: Table, *, is_stored: bool = True) -> Table:
+    """Make `table` a named CTE. Unless it `is_stored`, each reader computes it, where that costs less than a copy.
 
     Later steps see only its name and schema. ibis rebuilds everything downstream of each node that it
     rewrites, so it compiles many small graphs several times faster than one deep one.
     """
-    reference = ibis.table(table.schema(), name=step_name(name))
+    reference = ibis.table(table.schema(), name=step_name(name if is_stored else UNSTORED + name))
     _definitions[reference.op()] = table
     return reference
 

@@ -118,7 +118,11 @@ class Cells:
     def table(self) -> Table:
         """A row per cell. If `numbered`, `subject` tells subjects apart within any one pass over it."""
         rows = self._unnested()
-        return step("cells", rows if self._marginal_as_model is False else self._with_marginal_model(rows))
+        return self.step("cells", rows if self._marginal_as_model is False else self._with_marginal_model(rows))
+
+    def step(self, name: str, rows: Table) -> Table:
+        """Counted pairs read their rows twice, and scanning again is quicker than spilling a copy to disk."""
+        return step(name, rows, is_stored=not self.counts_later)
 
     def cell(self, rows: Table, **given: Series | Value) -> Cell:
         """The cell that each row of `rows` is."""
@@ -183,7 +187,7 @@ class Cells:
     def _numbered_subjects(self, subjects: Table, numbered: Flag) -> Table:
         rows = self.weigh(subjects)
         if numbered is False:
-            return step("weighted_subjects", rows)
+            return self.step("weighted_subjects", rows)
         numbers = row_numbers(self.study.dialect)
         return step(
             "weighted_subjects", branch(numbered, lambda: rows.mutate(subject=numbers), lambda: rows.mutate(subject=0))
@@ -205,7 +209,7 @@ class Cells:
             if models and not block.has_model_series:
                 fixed["model"] = parallel.pop("model")
             parts.insert(0, spread(rows, fixed, parallel, study.dialect))
-        return self.with_horizons(step("subjects_by_horizon", stack(parts)))
+        return self.with_horizons(self.step("subjects_by_horizon", stack(parts)))
 
     @cached_property
     def marginal(self) -> Table:

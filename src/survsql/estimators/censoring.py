@@ -6,7 +6,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.running import running_sums
-from survsql.engine.steps import UNSTORED, aggregate, branch, stack, step
+from survsql.engine.steps import aggregate, branch, stack, step
 from survsql.engine.values import ONE, ZERO, Flag, all_of, any_of, choose, negate, only_if, reciprocal
 from survsql.estimators.conventions import Rule
 from survsql.inputs.study import Study
@@ -43,7 +43,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
         scales={"later_hazard": _HAZARD_SCALE} | ({"later": 1} if study.cohort.is_weighted is False else {}),
         is_one_partition=study.cohort.is_whole,
     )
-    rows = step(UNSTORED + "hazards", study.with_strata(rows, *LANDMARKS))
+    rows = step("hazards", study.with_strata(rows, *LANDMARKS), is_stored=False)
     reaches_zero = any_of(rule.events_leave_first, rows.fit_last_event < rows.fit_end)
     log_g_at = rows.later_hazard - rows.whole_hazard
 
@@ -58,7 +58,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
         g_before=g(rows.time <= rows.fit_first_censored, rows.time > rows.fit_end, log_g_at + hazard(rows)),
         g_at=g(rows.time < rows.fit_first_censored, rows.time >= rows.fit_end, log_g_at),
     )
-    curve = step(UNSTORED + "censoring_steps", curve)
+    curve = step("censoring_steps", curve, is_stored=False)
 
     event_g = choose(all_of(rule.events_use_g_at, curve.g_at > 0), curve.g_at, curve.g_before)
     curve = curve.mutate(
@@ -66,7 +66,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
         # Those censored on the closing day stand for everyone who is event-free then.
         censored_weight=only_if(curve.time == curve.end, reciprocal(curve.g_before)),
     )
-    return step(UNSTORED + "censoring_curve", curve)
+    return step("censoring_curve", curve, is_stored=False)
 
 
 def _with_shared_times(study: Study, times: Table, kept: list[str]) -> Table:

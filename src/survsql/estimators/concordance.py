@@ -106,7 +106,7 @@ def _entries(cells: Cells, lanes: Lanes, to_risk: ToRisk | None, *, has_competin
     def in_own_stratum() -> Table:
         return rows.mutate(track=0, track_weight=rows.weight, is_home=True)
 
-    rows = step("pair_lanes", branch(cells.shares_case_times, in_every_stratum, in_own_stratum))
+    rows = cells.step("pair_tracks", branch(cells.shares_case_times, in_every_stratum, in_own_stratum))
     as_case = only_if(rows.is_case, rows.v * rows.weight)
     entry = {
         "track": rows.track,
@@ -129,4 +129,4 @@ def _entries(cells: Cells, lanes: Lanes, to_risk: ToRisk | None, *, has_competin
         rows = rows.filter(~rows.is_backwards | (rows.is_home & (rows.is_case | is_competing)))
         entry = {name: ibis.ifelse(rows.is_backwards, backwards[name], entry[name]) for name in entry}
     rows = rows.select(*cells.keys, *carried, score=to_risk(rows.p) if to_risk else rows.p, **entry)
-    return step("pair_entries", lanes.numbered(rows))
+    return cells.step("pair_entries", lanes.numbered(rows))
