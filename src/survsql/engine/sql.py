@@ -41,9 +41,12 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
 
     def declare(name: str, query: exp.Expression) -> str:
         """Under a name that is the same on every run."""
+        materialized = False if UNSTORED in name and dialect.streams_windows else None
+        name = name.replace(UNSTORED, "")
         seen[name] += 1
         name += f"_{seen[name]}" if seen[name] > 1 else ""
-        ctes.append(exp.CTE(this=query, alias=exp.TableAlias(this=exp.to_identifier(name, quoted=True))))
+        alias = exp.TableAlias(this=exp.to_identifier(name, quoted=True))
+        ctes.append(exp.CTE(this=query, alias=alias, materialized=materialized))
         return name
 
     def flattened(expr: Expr) -> exp.Expression:
@@ -71,8 +74,6 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
         if cte.alias.startswith(STEP_PREFIX + FENCE):
             # A plain 0 would be cast, and the planner would no longer share the step among workers.
             cte.this.set("offset", exp.Offset(expression=exp.Literal.string(0)))
-        if cte.alias.startswith(STEP_PREFIX + UNSTORED) and dialect.streams_windows:
-            cte.set("materialized", False)
     return tree, read
 
 
