@@ -33,6 +33,8 @@ class Dialect:
     # Its workers can share an aggregate of a table, but not a join with a step. It also pastes a subquery's
     # expressions into every use of them, and then takes each to have as many values as the table has rows.
     aggregates_first: bool = False
+    # It runs a step that ends in an aggregate once, and skips a scan whose filter that step makes false.
+    skips_idle_scans: bool = False
     raises_on_underflow: bool = False
     raises_past_array_end: bool = False
     # A window's partition goes to one task.
@@ -53,6 +55,7 @@ DUCKDB = Dialect(
     keeps_steps_nested=True,
     streams_windows=True,
     overestimates_groups=True,
+    skips_idle_scans=True,
 )
 POSTGRES = Dialect(
     "postgres",
@@ -60,6 +63,7 @@ POSTGRES = Dialect(
     zips_unnests=True,
     needs_forced_hash_joins=True,
     aggregates_first=True,
+    skips_idle_scans=True,
     raises_on_underflow=True,
     keeps_steps_nested=True,
 )

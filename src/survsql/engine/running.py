@@ -101,7 +101,8 @@ def _in_stream(rows: Table, keys: Sequence[str], before: Terms, scales: Mapping[
         }
     )
     if keys:
-        rows = rows.mutate(is_first=any_of(*(~rows[key].identical_to(rows[key].lag().over()) for key in keys)))
+        if "is_first" not in rows.columns:
+            rows = rows.mutate(is_first=any_of(*(~rows[key].identical_to(rows[key].lag().over()) for key in keys)))
         at_start = {x: so_far(last_known(ibis.ifelse(rows.is_first, rows[x], None))) for x in terms}
         rows = rows.mutate(**{x: rows[x] - at_start[x] for x in terms})
     return rows.mutate(**{x: _unscaled(rows[x], scales.get(x)) for x in terms})

@@ -37,13 +37,13 @@ def step(name: str, table: Table, *, is_stored: bool = True) -> Table:
     return reference
 
 
-def fence(table: Table, dialect: Dialect) -> Table:
-    """The same rows, each computed once, for an aggregate to read."""
+def fence(table: Table, dialect: Dialect, *, cheap: str = "code") -> Table:
+    """The same rows, each computed once, for an aggregate to read. Only the `cheap` column is computed twice."""
     if not dialect.aggregates_first:
         return table
-    # The planner takes this to keep a third of the rows. It counts every branch of a CASE as if it ran, and would
+    # The planner takes this to keep 4% of the rows. It counts every branch of a CASE as if it ran, and would
     # otherwise spend longer on optimising machine code than on a million rows.
-    return step(FENCE, table.filter(indicator(table[table.columns[0]].isnull()) >= 0))
+    return step(FENCE, table.filter(indicator(table[cheap].isnull()).isin(range(8))))
 
 
 def sources_of(expr: Expr) -> dict[ops.UnboundTable, Table | None]:

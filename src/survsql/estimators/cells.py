@@ -1,12 +1,15 @@
 """Subjects at horizons, with their weights. A metric states its terms for one such cell, once."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
+from survsql.engine.dialects import Dialect
 from survsql.engine.joins import as_lookup, join
 from survsql.engine.series import Series, carry, listed, spread
 from survsql.engine.steps import aggregate, branch, columns, stack, step, where
@@ -24,6 +27,7 @@ from survsql.inputs.target import CASE, CENSORED
 class Cell:
     """One subject at one horizon."""
 
+    dialect: Dialect
     rule: Rule | None
     time: Value
     code: Value
@@ -61,6 +65,10 @@ class Cell:
         """Its whole weight, as a `case` or as a `control`."""
         mass = only_if(self.v > 0, self.v * self.weight)
         return {"case": only_if(self.is_case, mass), "control": only_if(~self.is_case, mass)}
+
+
+# What one subject adds at one horizon, before any weight. A term must not read the cell's weights.
+Terms: TypeAlias = Callable[[Cell], Mapping[str, Value]]
 
 
 class Cells:
@@ -130,7 +138,7 @@ class Cells:
         names = [] if predictions is None else predictions.value_names
         found = {name: rows[name] for name in (*_CELL_COLUMNS, *names) if name in rows.columns} | given
         values = [found.pop(name, None) for name in names]
-        return Cell(self.rule, p=values[0] if names == ["p"] else values, **found)
+        return Cell(self.study.dialect, self.rule, p=values[0] if names == ["p"] else values, **found)
 
     @property
     def have_one_slot(self) -> bool:

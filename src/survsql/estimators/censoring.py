@@ -1,5 +1,7 @@
 """G, the Kaplan-Meier curve of the censoring times, and the weights that follow from it."""
 
+from collections.abc import Callable, Mapping, Sequence
+
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
@@ -16,6 +18,35 @@ from survsql.inputs.tally import LANDMARKS
 _HAZARD_SCALE = 2.0**53
 
 
+def step_hazard(staying: Value, censored: Value) -> Value:
+    """Minus the logarithm of G's step. The last step may go to 0, and is left out."""
+    return only_if((censored > 0) & (staying > 0), (-(staying / (staying + censored)).ln()))
+
+
+def with_later_hazard(
+    study: Study,
+    exits: Table,
+    last_first: Sequence[Value],
+    leaving: Value,
+    hazard: Callable[[Table], Value],
+    *,
+    totals: Mapping[str, str] | None = None,
+) -> Table:
+    """Add the weight that leaves `later` in each stratum, and the `later_hazard`, whose steps depend on that."""
+    # Risk sets add up from the last time, so the hazard does too, and one sort serves both.
+    return running_sums(
+        exits,
+        study.dialect,
+        partition=study.stratum_keys,
+        order=last_first,
+        before={"later": leaving},
+        then=lambda rows: {"later_hazard": hazard(rows)},
+        totals=totals,
+        scales={"later_hazard": _HAZARD_SCALE} | ({"later": 1} if study.cohort.is_weighted is False else {}),
+        is_one_partition=study.cohort.is_whole,
+    )
+
+
 def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False) -> Table:
     """A row per stratum and time, with G just before it and at it, and the weight of a row that leaves then.
 
@@ -27,22 +58,10 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
     times = branch(share_case_times, lambda: _with_shared_times(study, times, kept), lambda: times.select(kept))
 
     def hazard(rows: Table) -> Value:
-        """Minus the logarithm of G's step. The last step may go to 0, and is left out."""
-        staying = choose(rule.events_leave_first, rows.later, rows.later + rows.fit_events)
-        return only_if((rows.fit_censored > 0) & (staying > 0), (-(staying / (staying + rows.fit_censored)).ln()))
+        return step_hazard(choose(rule.events_leave_first, rows.later, rows.later + rows.fit_events), rows.fit_censored)
 
-    # Risk sets add up from the last time, so the hazard does too, and one sort serves both.
-    rows = running_sums(
-        times,
-        study.dialect,
-        partition=keys,
-        order=[-times.time],
-        before={"later": times.fit_events + times.fit_censored},
-        then=lambda rows: {"later_hazard": hazard(rows)},
-        totals={"whole_hazard": "later_hazard"},
-        scales={"later_hazard": _HAZARD_SCALE} | ({"later": 1} if study.cohort.is_weighted is False else {}),
-        is_one_partition=study.cohort.is_whole,
-    )
+    leaving, totals = times.fit_events + times.fit_censored, {"whole_hazard": "later_hazard"}
+    rows = with_later_hazard(study, times, [-times.time], leaving, hazard, totals=totals)
     rows = step("hazards", study.with_strata(rows, *LANDMARKS), is_stored=False)
     reaches_zero = any_of(rule.events_leave_first, rows.fit_last_event < rows.fit_end)
     log_g_at = rows.later_hazard - rows.whole_hazard

@@ -1,13 +1,13 @@
 """Cells side by side: a row per subject, and a column per horizon."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.joins import join
-from survsql.engine.series import Series, carry
-from survsql.engine.steps import aggregate, step
+from survsql.engine.series import Series, carry, spread
+from survsql.engine.steps import aggregate, columns, step
 from survsql.estimators.cells import Cell, Cells
 
 
@@ -17,8 +17,8 @@ class Columns:
     def __init__(self, cells: Cells, **extra: Value) -> None:
         self._cells, self._study = cells, cells.study
         self.horizons = self._study.block.horizons
-        carried, self._read = carry(self._study.block.values)
-        self.subjects = self._study.beside(carried | extra, checked=self._study.sums_need_checks)
+        self.carried, self._read = carry(self._study.block.values)
+        self.subjects = self._study.beside(self.carried | extra, checked=self._study.sums_need_checks)
 
     def weigh(self, subjects: Table) -> Table:
         """As `Cells.weigh`, and with `survivor_weight_j` for the j-th horizon."""
@@ -43,3 +43,8 @@ class Columns:
                 given["survivor_weight"] = rows[f"survivor_weight_{j}"]
             cells.append(self._cells.cell(rows, t=self._study.cohort.on_time_scale(horizon), **given))
         return cells
+
+    def as_rows(self, wide: Table, each: Sequence[Mapping[str, Value]]) -> Table:
+        """A row for each row of `wide` and horizon, with its group and the values that `each` horizon has."""
+        study, parallel = self._study, {name: [at[name] for at in each] for name in each[0]}
+        return spread(wide, columns(wide, study.group_keys), {"horizon": self.horizons, **parallel}, study.dialect)

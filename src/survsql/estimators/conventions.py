@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, TypeAlias
 
-from survsql.engine.values import Flag, any_of, negate
+from survsql.engine.values import Flag, Text, any_of, negate
 from survsql.inputs.study import Study
 
 Family: TypeAlias = Literal["brier", "rank", "rmst", "accuracy", "weights"]
@@ -38,6 +38,12 @@ _RULES: dict[Family, dict[str, Rule]] = {
     },
     "weights": {"standard": _STANDARD, "greenwood": _GREENWOOD, "sksurv": _SKSURV, "survfm": _SURVFM},
 }
+
+
+def weighs_events_by_left_limit(convention: Text, family: Family) -> bool:
+    """Whether it is already known that an event weighs 1/G(T-), and leaves before a censoring at T."""
+    rule = _RULES[family].get(convention) if isinstance(convention, str) else None
+    return rule is not None and rule.events_use_g_at is False and rule.events_leave_first is True
 
 
 def rule_for(study: Study, family: Family, *, applies: Flag = True) -> Rule:

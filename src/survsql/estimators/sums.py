@@ -1,7 +1,6 @@
 """Weighted sums of a metric's terms, per group, model and horizon, in the shape that is quickest for the input."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
 
 import ibis
 from ibis import Table
@@ -12,14 +11,12 @@ from survsql.engine.predicates import finite_or_zero
 from survsql.engine.series import Series, as_array, carry, spread
 from survsql.engine.steps import aggregate, columns, fence, stack, step, where
 from survsql.engine.values import ONE, Flag, blend, double, indicator, negate, only_if, ratio
-from survsql.estimators.cells import Cell, Cells
+from survsql.estimators.cells import Cell, Cells, Terms
 from survsql.estimators.columns import Columns
+from survsql.estimators.sweep import Sweep
 from survsql.inputs.faults import first_fault, first_with_count
 from survsql.inputs.study import Study, without_faults
 from survsql.inputs.target import CASE, CENSORED
-
-# What one subject adds at one horizon, before any weight. A term must not read the cell's weights.
-Terms: TypeAlias = Callable[[Cell], Mapping[str, Value]]
 
 # Over twice what a row can have of models times horizons.
 _KEYS_PER_STRATUM = 2**24
@@ -29,6 +26,9 @@ def weighted_sums(cells: Cells, terms: Terms) -> Table:
     """Each term times the sampling weight, and times the censoring weight if `cells` have a rule."""
     study = cells.study
     assert study.predictions is not None
+    if isinstance(study, Sweep):
+        assert terms is study.terms
+        return study.sums
     if cells.is_shared:
         return step("sums", _by_row(cells, cells.table, terms))
     if study.predictions.are_few_columns:
@@ -75,8 +75,7 @@ def _by_column(cells: Cells, terms: Terms) -> Table:
     wide = step("sums_side_by_side", aggregate(rows, study.group_keys, **sums))
     if screen:
         study.late_faults = wide.select(*study.group_keys, *screen)
-    parallel = {name: [wide[f"{name}_{j}"] for j in range(len(each))] for name in each[0]}
-    return spread(wide, columns(wide, study.group_keys), {"horizon": by_column.horizons, **parallel}, study.dialect)
+    return by_column.as_rows(wide, [{name: wide[f"{name}_{j}"] for name in at} for j, at in enumerate(each)])
 
 
 def _merged(study: Study, rows: Table, each: Sequence[Mapping[str, Value]]) -> Table:

@@ -29,9 +29,10 @@ def _all_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]) -
 
 
 def statuses_found(cohort: Cohort) -> Table:
-    """The distinct statuses, with `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
+    """The distinct statuses, with `n`, `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
     rows = _all_rows(cohort, lambda source: source.status.columns())
-    found = aggregate(rows, list(cohort.scored.status.columns()), mark=checksum(rows.time, cohort.dialect))
+    keys = list(cohort.scored.status.columns())
+    found = aggregate(rows, keys, n=rows.count(), mark=checksum(rows.time, cohort.dialect))
     found = step("distinct_statuses", found.limit(_MOST_LABELS_READ))
     status = Status.in_table(found)
     censored = is_censored(cohort, status)

@@ -37,4 +37,5 @@ def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Val
     for role, name in names.items():
         if not isinstance(name, str):
             message = message.replace(f"{{{role}}}", ibis.coalesce(name, ""))
-    return part_of(problem, 1, colon), message
+    # Otherwise an engine would work out the names for every row.
+    return part_of(problem, 1, colon), first_match([(problem.notnull(), message)], null("string"))

@@ -137,13 +137,13 @@ class Study:
             return self.subjects.by_id(source, columns, merge=False, within=self.subjects.by_keys).select(*columns)
         return where(source.table, source.has_id is True or negate(source.has_id)).select(**columns)
 
-    def valid(self, subjects: Table) -> Table:
-        """The rows that have no fault, with their group's and stratum's ids."""
+    def valid(self, subjects: Table, *landmarks: str) -> Table:
+        """The rows that have no fault, with their group's and stratum's ids, and these `landmarks` of its."""
         rows = without_faults(subjects)
-        if not self.stratum_keys:
+        if not self.stratum_keys and not landmarks:
             return rows
         keys = self.subjects.by_keys + self.subjects.strata_keys
-        return join(rows, self._lookup.select(*keys, *self.stratum_keys), [], self.dialect, nullable=keys)
+        return join(rows, self._lookup.select(*keys, *self.stratum_keys, *landmarks), [], self.dialect, nullable=keys)
 
     def with_strata(self, table: Table, *names: str) -> Table:
         """`table`, with these columns of its rows' strata."""
@@ -197,12 +197,14 @@ class Study:
         """`table`, with these columns of its rows' groups."""
         return join(table, self.groups.select(*self.group_keys, *names), self.group_keys, self.dialect)
 
-    def cases_by_horizon(self) -> Table:
-        counts = self.counts
-        cases = self.buckets.merged(counts.filter(counts.n_cases > 0), self.subjects.by_keys, summed=["n_cases"])
+    def with_cases(self, rows: Table) -> Table:
+        """`rows`, with the `n_events` of each one's group by its horizon. It is NULL for none."""
+        counts, by = self.counts, self.subjects.by_keys
+        cases = self.buckets.merged(counts.filter(counts.n_cases > 0), by, summed=["n_cases"])
         cases = cases.cross_join(self.horizons)
         cases = cases.filter(cases.time <= cases.t)
-        return step("cases", aggregate(cases, [*self.subjects.by_keys, "horizon"], n_events=cases.n_cases.sum()))
+        cases = step("cases", aggregate(cases, [*by, "horizon"], n_events=cases.n_cases.sum()))
+        return join(rows, cases, ["horizon"], self.dialect, how="left", nullable=by)
 
     @property
     def has_one_horizon(self) -> bool:

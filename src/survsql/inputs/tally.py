@@ -1,6 +1,6 @@
 """Subjects counted by time and by fault, and those counts summed up per stratum."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import ibis
 from ibis import Table
@@ -16,6 +16,7 @@ from survsql.inputs.target import CENSORED
 # The times at which a stratum's censoring curve starts and ends.
 LANDMARKS = ("end", "last", "fit_end", "fit_last_event", "fit_first_censored")
 _DROPPED = -1
+_FAULTS_BELOW = -2
 
 
 class Tally:
@@ -25,9 +26,7 @@ class Tally:
 
     def by_time(self, scored: Table, has_train: Flag) -> Table:
         cohort = self._cohort
-        if cohort.drop_missing is not False:
-            scored = scored.mutate(fault=ibis.ifelse(self._is_dropped(scored), _DROPPED, scored.fault))
-        scored = fence(scored, cohort.dialect)
+        scored = fence(self._marked(scored), cohort.dialect)
 
         def with_train() -> Table:
             assert cohort.train is not None
@@ -42,6 +41,41 @@ class Tally:
             return counts.mutate(**{f"fit_{name}": counts[name] for name in self._sums(scored, "", True)})
 
         return step("counts", branch(has_train, with_train, alone))
+
+    def by_exit(
+        self, scored: Table, keeps: Callable[[Value], Value], terms: Callable[[Table], Mapping[str, Value]]
+    ) -> Table:
+        """Like `by_time` without weights or training rows, but with the censored apart, and with sums of `terms`.
+
+        The times that it `keeps` have rows of their own. The others share the rows of the last of them, whose sums
+        may be missing.
+        """
+        rows = self._marked(scored)
+        # A fault goes in as a negative time. One key is quicker than two, and PostgreSQL then expects few groups.
+        rows = rows.mutate(time=ibis.coalesce(double(_FAULTS_BELOW - rows.fault.nullif(0)), rows.time))
+        rows = fence(rows.drop("fault"), self._cohort.dialect)
+        ok = rows.time >= 0
+        keys = self._keys(rows, ok)
+        keys["time_or_fault"] = only_if(~ok | keeps(rows.time), rows.time)
+        keys["is_censored"] = ok & (rows.code == CENSORED) & (rows.time < INFINITY)
+        is_summed = None if self._cohort.dialect.is_vectorised else keeps(rows.time)
+        counts = rows.aggregate(
+            by=[value.name(key) for key, value in keys.items()],
+            time=rows.time.max(),
+            n=rows.count(),
+            n_cases=count_if(rows.code > CENSORED),
+            rise=rows.rise.sum(),
+            **{name: term.sum(where=is_summed) for name, term in terms(rows).items()},
+        )
+        counts = step("tallies", counts)
+        ok, n = counts.time >= 0, double(counts.n)
+        sums = {
+            "n": counts.n,
+            "events": only_if(ok & ~counts.is_censored, n),
+            "censored": only_if(counts.is_censored, n),
+        }
+        fault = ibis.ifelse(ok, 0, (_FAULTS_BELOW - counts.time).cast("int32"))
+        return step("counts", counts.mutate(fault=fault, **sums, **{f"fit_{name}": x for name, x in sums.items()}))
 
     def by_stratum(self, counts: Table, has_train: Flag) -> Table:
         ok = counts.fault == 0
@@ -73,15 +107,23 @@ class Tally:
             fit_first_censored=counts.time.min(where=counts.fit_censored > 0),
         )
 
+    def _marked(self, scored: Table) -> Table:
+        if self._cohort.drop_missing is False:
+            return scored
+        return scored.mutate(fault=ibis.ifelse(self._is_dropped(scored), _DROPPED, scored.fault))
+
+    def _keys(self, rows: Table, ok: Value) -> dict[str, Value]:
+        """Faulty rows are counted per group."""
+        by = {key: rows[key] for key in self._subjects.by_keys}
+        return by | {key: first_match([(ok, rows[key])], None) for key in self._subjects.strata_keys}
+
     def _is_dropped(self, rows: Table) -> Flag:
         return all_of(self._cohort.drop_missing, rows.fault.between(1, LAST_DROPPABLE))
 
     def _count(self, rows: Table, is_scored: Flag, fit: Mapping[str, Value]) -> Table:
         ok, is_case = rows.fault == 0, all_of(is_scored, rows.code > CENSORED)
         time = self._buckets.end_of(rows.time) if self._buckets.are_counted else rows.time
-        keys = {key: rows[key] for key in self._subjects.by_keys}
-        keys |= {key: first_match([(ok, rows[key])], None) for key in self._subjects.strata_keys}
-        keys["time"] = first_match([(ok, time)], None)
+        keys = self._keys(rows, ok) | {"time": first_match([(ok, time)], None)}
         return rows.aggregate(
             by=[value.name(key) for key, value in keys.items()] + [rows.fault],
             n_cases=count_if(is_case),

@@ -109,7 +109,7 @@ def _grid(study: Study, slots: Table | None, *, with_cases: bool) -> Table:
     if slots is not None:
         rows = rows.cross_join(slots)
     if with_cases:
-        rows = join(rows, study.cases_by_horizon(), ["horizon"], dialect, how="left", nullable=study.subjects.by_keys)
+        rows = study.with_cases(rows)
 
     whole_table = summarise(study.statuses, study.cohort, study.target)
     summaries = [study.slots and study.slots.summary, study.matching and study.matching.unmatched()]

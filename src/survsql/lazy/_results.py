@@ -23,7 +23,7 @@ _NOTHING_TO_SCORE = "no_evaluable_rows: No row's outcome is known at this horizo
 
 
 def metric_table(cells: Cells, estimate: Estimate, conf_level: Any) -> Table:
-    return in_order(cells.study.cohort, metric_rows(cells, [estimate], conf_level), KEYS)
+    return in_order(cells.study.cohort, metric_rows(cells, [estimate], conf_level), cells.slot_keys)
 
 
 def metric_rows(

@@ -4,6 +4,8 @@ from typing import Any
 
 from survsql.engine.values import Flag, all_of, any_of, negate
 from survsql.errors import InputError
+from survsql.estimators.cells import Terms
+from survsql.estimators.sweep import Sweep, can_sweep
 from survsql.inputs.binding import at_times, bind_models
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.labels import NO_LABELS, one_label
@@ -21,8 +23,12 @@ def curves_study(
     kind: Kind = "probability",
     uses_train: bool = True,
     is_summed: bool = False,
+    only_terms: Terms | None = None,
 ) -> Study:
-    """Predictions for one cause. Survival curves are about any event, so they fit a named cause only if it is alone."""
+    """Predictions for one cause. Survival curves are about any event, so they fit a named cause only if it is alone.
+
+    A metric whose estimate reads nothing but the weighted sums of some terms gives those as `only_terms`.
+    """
     label = one_label(cause, "cause")
     predictions = bind_models(cohort, curves, kind, label)
     unnamed = negate(label.given)
@@ -33,6 +39,9 @@ def curves_study(
         ),
         is_pooled=all_of(unnamed, predictions.is_all_survival),
     )
+    if only_terms is not None and conf_level is None and can_sweep(cohort, predictions):
+        return Sweep(cohort, target, predictions, only_terms)
+    is_summed |= only_terms is not None
     study = Study(
         cohort, target, predictions, uses_train=uses_train, needs_squares=conf_level is not None, is_summed=is_summed
     )
@@ -40,8 +49,8 @@ def curves_study(
     return study
 
 
-def survival_study(cohort: Cohort, curves: Any, conf_level: Any) -> Study:
-    study = curves_study(cohort, curves, None, conf_level, is_summed=True)
+def survival_study(cohort: Cohort, curves: Any, conf_level: Any, only_terms: Terms) -> Study:
+    study = curves_study(cohort, curves, None, conf_level, only_terms=only_terms)
     if study.target.is_pooled is not True:
         raise InputError(
             "This metric scores survival curves, so mark them with survival=True. "

@@ -29,13 +29,15 @@ def brier_score_incidence(
     that censoring is independent of outcome and prediction within a `censoring_by` stratum.
     Graf et al. (1999); Schoop et al. (2011).
     """
-    return _table(curves_study(cohort, curves, cause, conf_level, is_summed=True), "brier_score_incidence", conf_level)
+    return _table(
+        curves_study(cohort, curves, cause, conf_level, only_terms=brier_terms), "brier_score_incidence", conf_level
+    )
 
 
 @compiled
 def brier_score(cohort: Cohort, curves: Models, *, conf_level: float | None = None) -> Table:
     """The Brier score of survival curves, marked `survival=True`. Any event counts. Lower is better."""
-    return _table(survival_study(cohort, curves, conf_level), "brier_score", conf_level)
+    return _table(survival_study(cohort, curves, conf_level, brier_terms), "brier_score", conf_level)
 
 
 def _table(study: Study, metric: str, conf_level: float | None) -> Table:
@@ -43,17 +45,21 @@ def _table(study: Study, metric: str, conf_level: float | None) -> Table:
     return metric_table(cells, brier(cells, metric), conf_level)
 
 
-def loss(cells: Cells, cell: Cell, prediction: Value) -> Value:
-    return squared_error(cell.is_case, prediction, cells.study.dialect)
+def loss(cell: Cell, prediction: Value) -> Value:
+    return squared_error(cell.is_case, prediction, cell.dialect)
+
+
+def brier_terms(cell: Cell) -> dict[str, Value]:
+    return {"loss": loss(cell, cell.p)}
 
 
 def brier(cells: Cells, metric: str) -> Estimate:
-    sums = weighted_sums(cells, lambda cell: {"loss": loss(cells, cell, cell.p)})
+    sums = weighted_sums(cells, brier_terms)
     sums = cells.study.with_totals(sums, "total")
     values = step("brier", sums.select(*cells.keys, estimate=ratio(sums.loss, sums.total)))
 
     def influence() -> Table:
         cell = cells.cell(cells.table)
-        return cells.table.mutate(r=cell.weight * loss(cells, cell, cell.p))
+        return cells.table.mutate(r=cell.weight * loss(cell, cell.p))
 
     return Estimate(metric, values, influence)

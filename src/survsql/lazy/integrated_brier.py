@@ -16,7 +16,7 @@ from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study, survival_study
-from survsql.lazy.brier import brier
+from survsql.lazy.brier import brier, brier_terms
 
 _NEEDS_TWO = "An integral needs at least two horizons. Give more, or use the Brier score."
 
@@ -27,14 +27,16 @@ def integrated_brier_score_incidence(
 ) -> Table:
     """The trapezoid of `brier_score_incidence` over the horizons, divided by their span. Lower is better."""
     return _table(
-        curves_study(cohort, curves, cause, conf_level, is_summed=True), "integrated_brier_score_incidence", conf_level
+        curves_study(cohort, curves, cause, conf_level, only_terms=brier_terms),
+        "integrated_brier_score_incidence",
+        conf_level,
     )
 
 
 @compiled
 def integrated_brier_score(cohort: Cohort, curves: Models, *, conf_level: float | None = None) -> Table:
     """The trapezoid of `brier_score` over the horizons, divided by their span. Lower is better."""
-    return _table(survival_study(cohort, curves, conf_level), "integrated_brier_score", conf_level)
+    return _table(survival_study(cohort, curves, conf_level, brier_terms), "integrated_brier_score", conf_level)
 
 
 def _table(study: Study, metric: str, conf_level: float | None) -> Table:

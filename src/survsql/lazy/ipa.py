@@ -37,7 +37,7 @@ def prediction_accuracy(cells: Cells) -> Estimate:
 
     def terms(cell: Cell) -> dict[str, Value]:
         is_case = cell.is_case
-        return {"loss": loss(cells, cell, cell.p), "cases": indicator(is_case), "controls": indicator(~is_case)}
+        return {"loss": loss(cell, cell.p), "cases": indicator(is_case), "controls": indicator(~is_case)}
 
     sums = join(weighted_sums(cells, terms), study.horizons, ["horizon"], study.dialect)
     sums = study.with_totals(join(sums, cells.marginal, [*study.group_keys, "t"], study.dialect), "total")
@@ -50,7 +50,7 @@ def prediction_accuracy(cells: Cells) -> Estimate:
     def influence() -> Table:
         rows = join(cells.table, scores, cells.keys, study.dialect)
         cell = cells.cell(rows)
-        excess = rows.b * loss(cells, cell, rows.marginal) / rows.b0 - loss(cells, cell, cell.p)
+        excess = rows.b * loss(cell, rows.marginal) / rows.b0 - loss(cell, cell.p)
         return rows.mutate(r=cell.weight * excess / rows.b0)
 
     return Estimate(

@@ -1,0 +1,117 @@
+"""The Brier score sorts its subjects one by one, or merged by time. Both give what a join to the curve gives."""
+
+import json
+from dataclasses import replace
+
+import ibis
+import numpy as np
+import pyarrow as pa
+import pytest
+from harness import build, close
+from oracle import assert_is_brute_force
+from samples import job_for, tied_job, tied_rows
+
+import survsql
+from survsql import Cohort, Curves, lazy
+from survsql.inputs import ties
+from survsql.lazy import _compiled, _studies
+
+pytestmark = pytest.mark.on("duckdb", "postgres")
+
+SIZES = [40, 30, 1, 2, 3, 5, 8, 13, 21, 4, 6, 9, 12, 2, 7, 25] * 4
+
+
+@pytest.fixture(params=[0, 10**6], ids=["merged", "alone"])
+def swept(request, monkeypatch, engine):
+    """Score a job in one of the two ways, whatever its ties."""
+    monkeypatch.setattr(ties, "_SUBJECTS_PER_TIME", request.param)
+    monkeypatch.setattr(_compiled, "_template", _compiled._template.__wrapped__)
+
+    def score(job):
+        result = build(job, engine.table)
+        assert "survsql_swept" in result.op().query
+        return result.to_pyarrow().to_pylist()
+
+    return score
+
+
+@pytest.fixture
+def joined(monkeypatch, engine):
+    def score(job):
+        with monkeypatch.context() as patch:
+            patch.setattr(_studies, "can_sweep", lambda *_: False)
+            return build(job, engine.table).to_pyarrow().to_pylist()
+
+    return score
+
+
+def assert_same(found, expected):
+    assert any(row["estimate"] for row in expected)
+    assert found == [row | {"estimate": row["estimate"] and close(row["estimate"])} for row in expected]
+
+
+@pytest.mark.parametrize("options", [{"by": "group"}, {"by": "group", "censoring_by": "stratum"}, {}], ids=str)
+@pytest.mark.parametrize("name", ["brier_score_incidence", "integrated_brier_score"])
+def test_it_equals_brute_force(swept, name, options):
+    job = tied_job(name, 11, SIZES if options else [90], **options)
+    assert assert_is_brute_force(swept(job), job) > 0
+
+
+@pytest.mark.parametrize("convention", ["standard", "greenwood"])
+def test_horizons_on_the_first_and_the_closing_day(swept, joined, convention):
+    """Times are tenths as float32, and a few lie just after the last horizon."""
+    rows = tied_rows(5, SIZES)
+    time = rows["time"].to_numpy() / 10 + (rows["id"].to_numpy() % 23 == 0) * 3e-7
+    job = job_for("brier_score_incidence", rows, by="group", convention=convention).on(time=time.astype("float32"))
+    job = replace(job, horizons=[0.8, 0.0, 0.7])
+    assert_same(swept(job), joined(job))
+
+
+@pytest.mark.parametrize("drop_missing", [False, True])
+def test_faulty_rows_are_reported_alike_and_spoil_no_other_group(swept, joined, drop_missing):
+    job = tied_job("brier_score_incidence", 2, SIZES, by="group", censoring_by="stratum", drop_missing=drop_missing)
+    rng, damaged = np.random.default_rng(0), {}
+    for name, wrong in {"time": [-3, -np.inf, np.inf], "status": [-1, 0.5], "a1": [1e300, -np.inf, 40]}.items():
+        values = job.rows[name].to_pylist()
+        for place, value in zip(rng.choice(len(values), 12), [None, np.nan, *wrong] * 3, strict=False):
+            values[place] = value
+        damaged[name] = pa.array(values, pa.float64())
+    job = job.on(**damaged)
+    expected = joined(job)
+    assert {"invalid_time", "invalid_status", "invalid_probability"} <= {row["problem_code"] for row in expected}
+    assert_same(swept(job), expected)
+
+
+def rows_through(kind, result, con):
+    """How many rows each operator of this kind gave."""
+    plan = json.loads(con.sql(f"EXPLAIN (ANALYZE, FORMAT JSON) {survsql.to_sql(result)}").fetchall()[0][1])
+
+    def visit(node):
+        if kind in (node.get("type") or node.get("operator_type") or ""):
+            yield node["intermediate_rows" if "intermediate_rows" in node else "operator_cardinality"]
+        for child in node.get("children") or node.get("operator") or []:
+            yield from visit(child)
+
+    return list(visit(plan))
+
+
+@pytest.mark.on("duckdb")
+@pytest.mark.parametrize(
+    ("time", "group", "is_merged"),
+    [
+        ("hash(i) % 300 / 30.4375", "i % 4", True),
+        ("hash(i) % 300000 / 30000", "i % 4", False),
+        ("hash(i) % 300 / 30.4375", "i % 1000", False),
+        ("hash(i) % 300 / 30.4375", "i // 50", False),
+    ],
+)
+def test_subjects_are_merged_only_where_many_share_a_time_in_their_group(time, group, is_merged):
+    backend, n = ibis.duckdb.connect(), 50_000
+    backend.con.execute(
+        f"CREATE TABLE rows AS SELECT {time} AS time, i % 3 = 0 AS status, 0.3 AS p, {group} AS g FROM range({n}) t(i)"
+    )
+    cohort = Cohort(backend.table("rows"), time="time", status="status", by="g")
+    result = lazy.brier_score_incidence(cohort, Curves.wide({10: "p"})).limit(3)
+    assert (max(rows_through("STREAMING_WINDOW", result, backend.con)) < n / 10) == is_merged
+    # A second sample could give another answer, and subjects would then count twice or not at all.
+    assert rows_through("LIMIT", result, backend.con).count(ties._ROWS_SAMPLED) == 1
