@@ -33,7 +33,7 @@ def running_sums(
     """Add the sums of the `before` terms over the earlier rows of the partition.
 
     Args:
-        then: Further such terms, which depend on the first sums. They need no second sort.
+        then: Further such terms, which depend on the first sums. They need no second sort. Each stays, as `term_x`.
         totals: New names for the sums of some of the terms over the whole partition.
         scales: A stream rounds each of these terms, times its factor, to a whole number, which must be there and
             below 2^63. Those add up exactly, so if every term has a scale, partitions can share one stream.
@@ -51,6 +51,7 @@ def running_sums(
         rows = step("first_sums", rows)
         terms = then(rows)
         rows = add(rows, partition, [_moved(key, rows) for key in order], terms, totals_of(terms))
+        rows = rows.mutate(**{f"term_{x}": _moved(term, rows) for x, term in terms.items()})
         # A reader that is not stored would otherwise sort again for each of its own.
         return step("second_sums", rows) if dialect.streams_windows else rows
 
@@ -58,15 +59,16 @@ def running_sums(
         rows = table.order_by(*keys, *order).view()
         terms = {name: _moved(term, rows) for name, term in before.items()}
         rows = _in_stream(rows, keys, terms, scales)
-        if then is not None:
-            terms |= (later_terms := then(rows))
+        later_terms = then(rows) if then else {}
+        if later_terms:
             rows = _in_stream(rows, keys, later_terms, scales)
         if totals:
             rows = step("stream", rows)
             sums = {name: _unscaled(rows[f"term_{x}"].sum(), scales.get(x)) for name, x in totals.items()}
             whole = aggregate(rows, keys, **sums)
             rows = join(rows, as_lookup(whole, dialect) if keys else whole, keys, dialect)
-        return rows.select(*table.columns, *terms, *totals)
+        kept = {f"term_{x}": _unscaled(rows[f"term_{x}"], scales.get(x)) for x in later_terms}
+        return rows.select(*table.columns, *terms, *later_terms, *totals, **kept)
 
     if dialect.streams_windows and before.keys() <= scales.keys():
         return streamed(partition)
@@ -91,7 +93,10 @@ def _in_stream(rows: Table, keys: Sequence[str], before: Terms, scales: Mapping[
     """`rows` are sorted. Each term stays on them, as `term_x`."""
     assert not keys or before.keys() <= scales.keys()
     terms = {x: _scaled(term, scales[x]) if x in scales else term for x, term in before.items()}
-    rows = rows.mutate(**{f"term_{x}": term for x, term in terms.items()})
+    added = {f"term_{x}": term for x, term in terms.items()}
+    if keys and "starts_partition" not in rows.columns:
+        added["starts_partition"] = any_of(*(~rows[key].identical_to(rows[key].lag().over()) for key in keys))
+    rows = rows.mutate(**added)
     # Taking a row's own term off again is exact only for whole numbers.
     rows = rows.mutate(**{x: rows[f"term_{x}"].lag().over().fill_null(ZERO) for x in terms if x not in scales})
     rows = rows.mutate(
@@ -101,9 +106,7 @@ def _in_stream(rows: Table, keys: Sequence[str], before: Terms, scales: Mapping[
         }
     )
     if keys:
-        if "is_first" not in rows.columns:
-            rows = rows.mutate(is_first=any_of(*(~rows[key].identical_to(rows[key].lag().over()) for key in keys)))
-        at_start = {x: so_far(last_known(ibis.ifelse(rows.is_first, rows[x], None))) for x in terms}
+        at_start = {x: so_far(last_known(ibis.ifelse(rows.starts_partition, rows[x], None))) for x in terms}
         rows = rows.mutate(**{x: rows[x] - at_start[x] for x in terms})
     return rows.mutate(**{x: _unscaled(rows[x], scales.get(x)) for x in terms})
 

@@ -32,9 +32,9 @@ def with_later_hazard(
     *,
     totals: Mapping[str, str] | None = None,
 ) -> Table:
-    """Add the weight that leaves `later` in each stratum, and the `later_hazard`, whose steps depend on that."""
+    """Add the weight that leaves `later` in each stratum, the `hazard` that depends on that, and `later_hazard`."""
     # Risk sets add up from the last time, so the hazard does too, and one sort serves both.
-    return running_sums(
+    rows = running_sums(
         exits,
         study.dialect,
         partition=study.stratum_keys,
@@ -45,6 +45,7 @@ def with_later_hazard(
         scales={"later_hazard": _HAZARD_SCALE} | ({"later": 1} if study.cohort.is_weighted is False else {}),
         is_one_partition=study.cohort.is_whole,
     )
+    return rows.rename(hazard="term_later_hazard")
 
 
 def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False) -> Table:
@@ -74,7 +75,7 @@ def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False)
         "end",
         "last",
         "later",
-        g_before=g(rows.time <= rows.fit_first_censored, rows.time > rows.fit_end, log_g_at + hazard(rows)),
+        g_before=g(rows.time <= rows.fit_first_censored, rows.time > rows.fit_end, log_g_at + rows.hazard),
         g_at=g(rows.time < rows.fit_first_censored, rows.time >= rows.fit_end, log_g_at),
     )
     curve = step("censoring_steps", curve, is_stored=False)

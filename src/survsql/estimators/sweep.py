@@ -11,7 +11,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import aggregate, columns, fence, stack, step
-from survsql.engine.values import ONE, double, indicator, masked, masked_sum
+from survsql.engine.values import ONE, double, masked, masked_sum
 from survsql.estimators.cells import Cells, Terms
 from survsql.estimators.censoring import step_hazard, with_later_hazard
 from survsql.estimators.columns import Columns
@@ -96,10 +96,12 @@ class Sweep(Study):
     def _exits(self) -> Table:
         """A row per subject, or per `n` who left alike. Events are `is_seen`, and so is all of the closing day."""
 
-        def exits(rows: Table, is_censored: Value, **sums: Value) -> Table:
+        def exits(rows: Table, is_censored: Value, is_case: Value, **sums: Value) -> Table:
             # Narrow keys sort sooner. PostgreSQL sorts twice unless they are columns.
             keys = {key: rows[key].cast("int32") for key in self.stratum_keys}
-            return rows.select(**keys, minus_time=-rows.time, is_seen=~is_censored | (rows.time >= rows.end), **sums)
+            return rows.select(
+                **keys, minus_time=-rows.time, is_seen=~is_censored | (rows.time >= rows.end), is_case=is_case, **sums
+            )
 
         # The same test as `_are_merged`, in two parts, so that an engine can skip the scan.
         alone = self._columns.subjects
@@ -108,8 +110,8 @@ class Sweep(Study):
         terms = self._terms_of(alone)
         sums = columns(merged, terms)
         parts = [
-            exits(merged, merged.is_censored, n=double(merged.n), n_cases=double(merged.n_cases), **sums),
-            exits(alone, alone.code == CENSORED, n=ONE, n_cases=double(indicator(alone.code > CENSORED)), **terms),
+            exits(merged, merged.is_censored, merged.is_case, n=double(merged.n), **sums),
+            exits(alone, alone.code == CENSORED, alone.code > CENSORED, n=ONE, **terms),
         ]
         return step("exits", stack(parts))
 
@@ -123,7 +125,7 @@ class Sweep(Study):
         # A censoring comes after the events at its time. Split into rows, its step of G keeps its size.
         rows = with_later_hazard(self, exits, [exits.minus_time, exits.is_seen], exits.n, hazard)
         weight = masked(rows.is_seen, (-rows.later_hazard).exp(), dialect)
-        rows = step("censoring_curve", rows.mutate(time=-rows.minus_time, hazard=hazard(rows), weight=weight))
+        rows = step("censoring_curve", rows.mutate(time=-rows.minus_time, weight=weight))
         rows = fence(rows, dialect, cheap="n")
 
         sums = {"whole_hazard": rows.hazard.sum()}
@@ -131,7 +133,7 @@ class Sweep(Study):
             has_left = rows.time <= t
             lowers_g = has_left if self._rule.survivors_use_g_at else rows.time < t
             sums[f"hazard_{j}"] = masked_sum(lowers_g, rows.hazard, dialect)
-            sums[f"n_events_{j}"] = masked_sum(has_left, rows.n_cases, dialect)
+            sums[f"n_events_{j}"] = masked_sum(has_left, masked(rows.is_case, rows.n, dialect), dialect)
             for name in (f"{name}_{j}" for name in self._term_names):
                 sums[f"left_{name}"] = masked_sum(has_left, rows.weight * rows[name], dialect)
                 sums[f"stayed_{name}"] = masked_sum(~has_left, rows[name], dialect)

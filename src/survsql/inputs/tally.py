@@ -57,13 +57,13 @@ class Tally:
         ok = rows.time >= 0
         keys = self._keys(rows, ok)
         keys["time_or_fault"] = only_if(~ok | keeps(rows.time), rows.time)
-        keys["is_censored"] = ok & (rows.code == CENSORED) & (rows.time < INFINITY)
+        is_followed = ok & (rows.time < INFINITY)
+        keys |= {"is_censored": is_followed & (rows.code == CENSORED), "is_case": is_followed & (rows.code > CENSORED)}
         is_summed = None if self._cohort.dialect.is_vectorised else keeps(rows.time)
         counts = rows.aggregate(
             by=[value.name(key) for key, value in keys.items()],
             time=rows.time.max(),
             n=rows.count(),
-            n_cases=count_if(rows.code > CENSORED),
             rise=rows.rise.sum(),
             **{name: term.sum(where=is_summed) for name, term in terms(rows).items()},
         )
