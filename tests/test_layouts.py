@@ -54,6 +54,36 @@ def test_a_float32_array_that_falls_is_scored_with_a_warning(engine):
     assert all("falls with time" in row["warning"] for row in found)
 
 
+@not_on_spark
+@pytest.mark.parametrize("width", [3, 21], ids=["read by element", "unnested"])
+def test_arrays_score_as_columns_do_and_a_wrong_one_refuses_its_group(engine, width):
+    names = [f"a{j % 3}" for j in range(width)]
+    curve, times = f"[{', '.join(names)}]", [j / 4 for j in range(width)]
+    wrong = {"long": f"{curve} || [0.5]", "short": f"{curve}[2:]", "none": "NULL", "gap": f"{curve}[2:] || [NULL]"}
+    parts = [f"SELECT *, '{k}' AS kind, if(id < 2, {v}, {curve}) AS curve FROM wide" for k, v in wrong.items()]
+    table = engine.table(sql(" UNION ALL ".join([*parts, f"SELECT *, 'sound', {curve} FROM wide"])))
+    kinds = Cohort(table, time="time", status="status", by="kind")
+    found = rows_of(lazy.brier_score_incidence(kinds, Curves.array("curve", times), cause=1))
+    assert {(row["kind"], row["problem_code"]) for row in found} == {
+        ("long", "wrong_length"),
+        ("short", "wrong_length"),
+        ("none", "missing_value"),
+        ("gap", "missing_value"),
+        ("sound", None),
+    }
+    columns = rows_of(lazy.brier_score_incidence(kinds, Curves.wide(dict(zip(times, names, strict=True))), cause=1))
+    assert estimates(found[-width:]) == close(estimates(columns[-width:]))
+
+
+@pytest.mark.on("postgres")
+def test_an_array_may_start_at_any_index(engine):
+    table = engine.table(ARRAYS, "shifted")
+    engine.owner.execute("UPDATE shifted SET curve = (format('[%s:%s]=', id % 3, id % 3 + 2) || curve::text)::float8[]")
+    result = lazy.brier_score_incidence(cohort(table), Curves.array("curve", HORIZONS), cause=1)
+    for found in (rows_of(result), engine.sql(survsql.to_sql(result))):
+        assert assert_is_brute_force(found, job_for("brier_score_incidence", ROWS, by="group")) == 6
+
+
 LAYOUTS = {
     "array": lambda table: (table(ARRAYS), Curves.array("curve", HORIZONS)),
     "long": lambda table: (

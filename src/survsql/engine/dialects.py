@@ -37,6 +37,8 @@ class Dialect:
     skips_idle_scans: bool = False
     raises_on_underflow: bool = False
     raises_past_array_end: bool = False
+    # Each array has a first index of its own.
+    arrays_start_anywhere: bool = False
     # A window's partition goes to one task.
     is_distributed: bool = False
     # Its analyser resolves one named step a pass, and by default gives up after 100 passes.
@@ -65,6 +67,7 @@ POSTGRES = Dialect(
     aggregates_first=True,
     skips_idle_scans=True,
     raises_on_underflow=True,
+    arrays_start_anywhere=True,
     keeps_steps_nested=True,
 )
 SPARK = Dialect(

@@ -11,7 +11,7 @@ from ibis.expr.types import ArrayValue, BooleanValue, Value
 from survsql.engine.dialects import Dialect
 from survsql.engine.predicates import is_missing
 from survsql.engine.steps import step
-from survsql.engine.values import ONE, ZERO, all_of, any_of, call, combine, indicator, is_constant
+from survsql.engine.values import FROM_START, ONE, ZERO, all_of, any_of, call, combine, indicator, is_constant
 
 Series: TypeAlias = list[Value] | ArrayValue
 
@@ -32,6 +32,13 @@ def element(series: Series, index: Any, dialect: Dialect) -> Value:
         return series[index]
     index = index if isinstance(index, Value) else ibis.literal(index)
     return call("get", series, index.cast("int32"), returns=series.type().value_type)
+
+
+def elements(array: ArrayValue, n: int, dialect: Dialect) -> list[Value]:
+    """The first `n`, each as a column."""
+    if dialect.arrays_start_anywhere:
+        return [call(FROM_START, array, ibis.literal(j), returns=array.type().value_type) for j in range(n)]
+    return [element(array, j, dialect) for j in range(n)]
 
 
 def lowest(series: Series) -> Value:

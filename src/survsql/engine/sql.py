@@ -13,7 +13,7 @@ from sqlglot import exp
 from survsql.engine.dialects import POSTGRES, SPARK, Dialect
 from survsql.engine.steps import FENCE, STEP_PREFIX, UNSTORED, sources_of
 from survsql.engine.tidy import tidy
-from survsql.engine.values import LAST_KNOWN, PARAMETER
+from survsql.engine.values import FROM_START, LAST_KNOWN, PARAMETER
 
 _SERIAL = re.compile(r"_\d+$")
 
@@ -81,6 +81,10 @@ def _editable(node: Any) -> Any:
     """A copy that sqlglot can walk and edit. ibis shares nodes between parents, and puts some in tuples."""
     if isinstance(node, exp.Anonymous) and node.name.lower() == LAST_KNOWN:
         return exp.IgnoreNulls(this=exp.LastValue(this=_editable(node.expressions[0])))
+    if isinstance(node, exp.Anonymous) and node.name.lower() == FROM_START:
+        array, steps = _editable(node.expressions)
+        first = exp.Anonymous(this="ARRAY_LOWER", expressions=[array.copy(), exp.Literal.number(1)])
+        return exp.Bracket(this=exp.Paren(this=array), expressions=[exp.Add(this=first, expression=steps)])
     if isinstance(node, exp.Expression):
         return type(node)(**{key: _editable(argument) for key, argument in node.args.items()})
     return [_editable(item) for item in node] if isinstance(node, list | tuple) else node

@@ -231,6 +231,7 @@ def runs_elsewhere(dialect: Dialect) -> Flag:
 
 PARAMETER = "survsql_parameter"
 LAST_KNOWN = "survsql_last_known"
+FROM_START = "survsql_from_start"
 
 
 def last_known(value: Value) -> Value:

@@ -47,7 +47,8 @@ class Curve:
         if len(order) == 1:
             return Layout("wide", (sample.add_numbers(self.matrix[:, 0], self.argument),))
         if self.matrix.size < _FEW_CELLS or len(order) > MOST_COLUMNS:
-            return Layout("array", (sample.add_numbers(_columns_at(self.matrix, order), self.argument),))
+            lists = sample.add_numbers(_columns_at(self.matrix, order), self.argument)
+            return Layout("array", (lists,), has_few_rows=self.matrix.size < _FEW_CELLS)
         columns = (sample.add_numbers(self.matrix[:, j], f"{self.argument}[:, {j}]") for j in order)
         return Layout("wide", tuple(columns))
 

@@ -14,7 +14,7 @@ from ibis.expr.types import Value
 from survsql.engine import series
 from survsql.engine.series import Series
 from survsql.engine.steps import where
-from survsql.engine.values import all_of, any_of, combine, double, doubles, text
+from survsql.engine.values import Flag, all_of, any_of, combine, double, doubles, text
 from survsql.errors import InputError
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.columns import Column, check_comparable, resolve, resolve_number
@@ -22,6 +22,9 @@ from survsql.inputs.curves import Curves
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.labels import FixedLabels, Labels, Status, label_key
 from survsql.inputs.predictions import DEFAULT_MODEL, MARGINAL_MODEL, Block, Kind, Predictions, Screen, screen
+
+# Up to here a list is read as a column per element. That is quicker than unnesting it, but slower to plan.
+_MOST_ELEMENTS = 20
 
 
 def at_times(prediction: Any, horizons: Any, argument: str = "horizons") -> Any:
@@ -206,19 +209,30 @@ def _side_by_side(blocks: list[Block]) -> Block:
 def _block(cohort: Cohort, curves: Curves, kind: Kind, name: str, model: str) -> Block:
     table = cohort.scored.table if curves.table is None else curves.table
     place = "the table" if curves.table is None else "the predictions' table"
-    horizons = _horizons(table, curves, place)
     values: Series
+    wrong_length: Flag = False
     if curves.layout == "array":
-        values = _array(table, curves.columns[0], place)
-        values = values.map(lambda survival: 1 - survival) if curves.survival else values
+        array, n = _array(table, curves.columns[0], place), len(curves.times)
+        wrong_length = (array.length() != n).coalesce(False)
+        if n <= _MOST_ELEMENTS and not curves.needs_id and not cohort.has_few_rows:
+            values = list(map(double, series.elements(array, n, cohort.dialect)))
+        else:
+            values = array.cast("array<float64>")
     else:
         values = [resolve_number(table, column, "prediction", place) for column in curves.columns]
-        values = [1 - survival for survival in values] if curves.survival else values
+    if curves.survival:
+        values = [1 - each for each in values] if isinstance(values, list) else values.map(lambda each: 1 - each)
+
+    horizons: Series
+    if curves.layout == "long":
+        horizons = [resolve_number(table, curves.times, "The curves' time", place)]
+    else:
+        horizons = list(map(double, curves.times)) if isinstance(values, list) else doubles(curves.times)
     return Block(
         table,
         horizons,
         {name: values},
-        screen(values, curves.fixed_times, kind, cohort.dialect),
+        screen(values, wrong_length, curves.fixed_times, kind, cohort.dialect),
         text(model) if curves.model is None else resolve(table, curves.model, "model", place).cast("string"),
         _id(cohort, table, place),
     )
@@ -232,16 +246,8 @@ def _id(cohort: Cohort, table: Table, place: str) -> Value | None:
     return theirs
 
 
-def _horizons(table: Table, curves: Curves, place: str) -> Series:
-    if curves.layout == "long":
-        return [resolve_number(table, curves.times, "The curves' time", place)]
-    if curves.layout == "wide":
-        return [double(time) for time in curves.times]
-    return doubles(curves.times)
-
-
 def _array(table: Table, column: Column, place: str) -> Value:
     array = resolve(table, column, "prediction", place)
     if not (array.type().is_array() and array.type().value_type.is_numeric()):
         raise InputError(f"Curves.array needs a list of numbers, but {array.get_name()} is {array.type()}.")
-    return array.cast("array<float64>")
+    return array

@@ -120,16 +120,14 @@ class Predictions:
         return found
 
 
-def screen(values: Series, times: tuple[float, ...] | None, kind: Kind, dialect: Dialect) -> Screen:
+def screen(values: Series, wrong_length: Flag, times: tuple[float, ...] | None, kind: Kind, dialect: Dialect) -> Screen:
     """`times` is None for long rows, which have one value each."""
-    rise, wrong_length = ZERO, False
+    rise = ZERO
     if times is not None and len(times) > 1:
         last, first = (series.element(values, times.index(end(times)), dialect) for end in (max, min))
         rise = last - first
     if isinstance(values, list):
         values = list({value.op(): value for value in values}.values())
-    else:
-        wrong_length = (values.length() != len(times or ())).coalesce(False)
     return screen_of(values, wrong_length, rise, kind, dialect)
 
 
