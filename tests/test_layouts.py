@@ -63,7 +63,9 @@ def test_arrays_score_as_columns_do_and_a_wrong_one_refuses_its_group(engine, wi
     parts = [f"SELECT *, '{k}' AS kind, if(id < 2, {v}, {curve}) AS curve FROM wide" for k, v in wrong.items()]
     table = engine.table(sql(" UNION ALL ".join([*parts, f"SELECT *, 'sound', {curve} FROM wide"])))
     kinds = Cohort(table, time="time", status="status", by="kind")
-    found = rows_of(lazy.brier_score_incidence(kinds, Curves.array("curve", times), cause=1))
+    result = lazy.brier_score_incidence(kinds, Curves.array("curve", times), cause=1)
+    assert ("survsql_sums_by_key" in result.op().query) == (width > 20)
+    found = rows_of(result)
     assert {(row["kind"], row["problem_code"]) for row in found} == {
         ("long", "wrong_length"),
         ("short", "wrong_length"),
@@ -82,6 +84,14 @@ def test_an_array_may_start_at_any_index(engine):
     result = lazy.brier_score_incidence(cohort(table), Curves.array("curve", HORIZONS), cause=1)
     for found in (rows_of(result), engine.sql(survsql.to_sql(result))):
         assert assert_is_brute_force(found, job_for("brier_score_incidence", ROWS, by="group")) == 6
+
+
+@pytest.mark.on("postgres")
+def test_an_array_of_two_dimensions_is_refused_and_not_dropped(engine):
+    table = engine.table(ARRAYS, "nested")
+    engine.owner.execute("UPDATE nested SET curve = ARRAY[curve] WHERE id < 2")
+    whole = Cohort(table, time="time", status="status", drop_missing=True)
+    assert_refused(rows_of(lazy.brier_score_incidence(whole, Curves.array("curve", HORIZONS), cause=1)), "2 rows")
 
 
 LAYOUTS = {

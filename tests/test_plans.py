@@ -12,7 +12,6 @@ import survsql
 from survsql.catalogue import METRICS
 
 N = 1500
-EVERYTHING = {"by": "group", "censoring_by": "stratum", "conf_level": 0.95}
 
 
 def continuous_job(name, **options):
@@ -63,9 +62,10 @@ def postgres_loops(engine, query):
 
 
 @pytest.mark.on("duckdb", "postgres")
-@pytest.mark.parametrize("name", METRICS)
-def test_no_nested_loop_joins_two_large_inputs(engine, name):
-    query = survsql.to_sql(build(continuous_job(name, **EVERYTHING), engine.table))
+@pytest.mark.parametrize(("name", "conf_level"), [*((name, 0.95) for name in METRICS), ("brier_score_incidence", None)])
+def test_no_nested_loop_joins_two_large_inputs(engine, name, conf_level):
+    job = continuous_job(name, by="group", censoring_by="stratum", conf_level=conf_level)
+    query = survsql.to_sql(build(job, engine.table))
     loops = (duckdb_loops if engine.name == "duckdb" else postgres_loops)(engine, query)
     assert loops and all(min(sizes) < N / 10 for sizes in loops), loops
 

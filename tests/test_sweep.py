@@ -13,6 +13,7 @@ from samples import job_for, tied_job, tied_rows
 
 import survsql
 from survsql import Cohort, Curves, lazy
+from survsql.facade import embedded
 from survsql.inputs import ties
 from survsql.lazy import _compiled, _studies
 
@@ -40,7 +41,9 @@ def joined(monkeypatch, engine):
     def score(job):
         with monkeypatch.context() as patch:
             patch.setattr(_studies, "can_sweep", lambda *_: False)
-            return build(job, engine.table).to_pyarrow().to_pylist()
+            result = build(job, engine.table)
+        assert "survsql_swept" not in result.op().query
+        return result.to_pyarrow().to_pylist()
 
     return score
 
@@ -115,3 +118,27 @@ def test_subjects_are_merged_only_where_many_share_a_time_in_their_group(time, g
     assert (max(rows_through("STREAMING_WINDOW", result, backend.con)) < n / 10) == is_merged
     # A second sample could give another answer, and subjects would then count twice or not at all.
     assert rows_through("LIMIT", result, backend.con).count(ties._ROWS_SAMPLED) == 1
+
+
+@pytest.mark.on("postgres")
+def test_postgres_samples_the_times_once(engine):
+    query = engine.backend.compile(build(tied_job("brier_score_incidence", 1, [30]), engine.table))
+    plan = [row["QUERY PLAN"].strip() for row in engine.sql(f"EXPLAIN {query}")]
+    assert plan.count("CTE survsql_ties") == 1
+
+
+def test_to_sql_says_which_steps_to_store():
+    def query(name):
+        return survsql.to_sql(build(tied_job(name, 1, [30]), ibis.memtable))
+
+    assert '"survsql_ties" AS MATERIALIZED' in query("brier_score_incidence")
+    assert '"survsql_censoring_curve" AS NOT MATERIALIZED' in query("ipa")
+
+
+@pytest.mark.parametrize(("shape", "is_swept"), [((50, 10), False), ((30_000, 10), True), ((30_000, 11), False)])
+def test_a_matrix_is_swept_unless_it_is_small_or_wide(shape, is_swept, monkeypatch):
+    queries, run = [], embedded.run
+    monkeypatch.setattr(embedded, "run", lambda sql, tables: queries.append(sql) or run(sql, tables))
+    surv = survsql.Surv(np.arange(shape[0]), np.ones(shape[0]))
+    found = survsql.brier_score_incidence(surv, np.full(shape, 0.5), np.arange(shape[1]), cause=1)
+    assert found.tolist() == [0.25] * shape[1] and ("survsql_swept" in queries[-1]) == is_swept

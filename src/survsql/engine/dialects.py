@@ -33,12 +33,12 @@ class Dialect:
     # Its workers can share an aggregate of a table, but not a join with a step. It also pastes a subquery's
     # expressions into every use of them, and then takes each to have as many values as the table has rows.
     aggregates_first: bool = False
-    # It runs a step that ends in an aggregate once, and skips a scan whose filter that step makes false.
+    # It runs a shared step once, and skips a scan whose filter such a step makes false.
     skips_idle_scans: bool = False
     raises_on_underflow: bool = False
     raises_past_array_end: bool = False
-    # Each array has a first index of its own.
-    arrays_start_anywhere: bool = False
+    # Whatever its type says, each array has its own first index and number of dimensions.
+    has_free_form_arrays: bool = False
     # A window's partition goes to one task.
     is_distributed: bool = False
     # Its analyser resolves one named step a pass, and by default gives up after 100 passes.
@@ -67,7 +67,7 @@ POSTGRES = Dialect(
     aggregates_first=True,
     skips_idle_scans=True,
     raises_on_underflow=True,
-    arrays_start_anywhere=True,
+    has_free_form_arrays=True,
     keeps_steps_nested=True,
 )
 SPARK = Dialect(

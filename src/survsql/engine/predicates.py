@@ -74,4 +74,5 @@ def checksum(number: Value, dialect: Dialect) -> Value:
         return call("hash", number, returns="int64").sum()
     if (whole := integer_behind(number)) is None:
         whole = only_if(number.between(ZERO, double(1e12)), number * 1000).cast("int64")
+    # PostgreSQL would add up wider integers as decimals.
     return (whole % 1_000_003 + 1).cast("int32").sum()

@@ -26,6 +26,7 @@ def running_sums(
     order: Sequence[Value],
     before: Terms,
     then: Callable[[Table], Terms] | None = None,
+    kept: Mapping[str, str] | None = None,
     totals: Mapping[str, str] | None = None,
     scales: Mapping[str, float] | None = None,
     is_one_partition: Flag = False,
@@ -33,12 +34,13 @@ def running_sums(
     """Add the sums of the `before` terms over the earlier rows of the partition.
 
     Args:
-        then: Further such terms, which depend on the first sums. They need no second sort. Each stays, as `term_x`.
+        then: Further such terms, which depend on the first sums. They need no second sort.
+        kept: New names for some of those further terms, each on its own row.
         totals: New names for the sums of some of the terms over the whole partition.
         scales: A stream rounds each of these terms, times its factor, to a whole number, which must be there and
             below 2^63. Those add up exactly, so if every term has a scale, partitions can share one stream.
     """
-    totals, scales = totals or {}, scales or {}
+    kept, totals, scales = kept or {}, totals or {}, scales or {}
 
     def totals_of(terms: Terms) -> Terms:
         return {name: terms[summed] for name, summed in totals.items() if summed in terms}
@@ -51,7 +53,7 @@ def running_sums(
         rows = step("first_sums", rows)
         terms = then(rows)
         rows = add(rows, partition, [_moved(key, rows) for key in order], terms, totals_of(terms))
-        rows = rows.mutate(**{f"term_{x}": _moved(term, rows) for x, term in terms.items()})
+        rows = rows.mutate(**{name: _moved(terms[x], rows) for name, x in kept.items()})
         # A reader that is not stored would otherwise sort again for each of its own.
         return step("second_sums", rows) if dialect.streams_windows else rows
 
@@ -59,16 +61,16 @@ def running_sums(
         rows = table.order_by(*keys, *order).view()
         terms = {name: _moved(term, rows) for name, term in before.items()}
         rows = _in_stream(rows, keys, terms, scales)
-        later_terms = then(rows) if then else {}
-        if later_terms:
+        if then is not None:
+            terms |= (later_terms := then(rows))
             rows = _in_stream(rows, keys, later_terms, scales)
         if totals:
             rows = step("stream", rows)
             sums = {name: _unscaled(rows[f"term_{x}"].sum(), scales.get(x)) for name, x in totals.items()}
             whole = aggregate(rows, keys, **sums)
             rows = join(rows, as_lookup(whole, dialect) if keys else whole, keys, dialect)
-        kept = {f"term_{x}": _unscaled(rows[f"term_{x}"], scales.get(x)) for x in later_terms}
-        return rows.select(*table.columns, *terms, *later_terms, *totals, **kept)
+        own = {name: _unscaled(rows[f"term_{x}"], scales.get(x)) for name, x in kept.items()}
+        return rows.select(*table.columns, *terms, *totals, **own)
 
     if dialect.streams_windows and before.keys() <= scales.keys():
         return streamed(partition)

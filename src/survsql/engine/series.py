@@ -36,9 +36,17 @@ def element(series: Series, index: Any, dialect: Dialect) -> Value:
 
 def elements(array: ArrayValue, n: int, dialect: Dialect) -> list[Value]:
     """The first `n`, each as a column."""
-    if dialect.arrays_start_anywhere:
+    if dialect.has_free_form_arrays:
         return [call(FROM_START, array, ibis.literal(j), returns=array.type().value_type) for j in range(n)]
     return [element(array, j, dialect) for j in range(n)]
+
+
+def has_other_length(array: ArrayValue, n: int, dialect: Dialect) -> BooleanValue:
+    """False for NULL."""
+    differs = array.length() != n
+    if dialect.has_free_form_arrays:
+        differs |= call("array_ndims", array, returns="int32") > 1
+    return differs.coalesce(False)
 
 
 def lowest(series: Series) -> Value:

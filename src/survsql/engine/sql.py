@@ -11,7 +11,7 @@ from ibis.expr.types import Expr
 from sqlglot import exp
 
 from survsql.engine.dialects import POSTGRES, SPARK, Dialect
-from survsql.engine.steps import FENCE, STEP_PREFIX, UNSTORED, sources_of
+from survsql.engine.steps import FENCE, SETTLED, STEP_PREFIX, UNSTORED, sources_of
 from survsql.engine.tidy import tidy
 from survsql.engine.values import FROM_START, LAST_KNOWN, PARAMETER
 
@@ -41,8 +41,8 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
 
     def declare(name: str, query: exp.Expression) -> str:
         """Under a name that is the same on every run."""
-        materialized = False if UNSTORED in name and dialect.streams_windows else None
-        name = name.replace(UNSTORED, "")
+        materialized = True if SETTLED in name else False if UNSTORED in name and dialect.streams_windows else None
+        name = name.replace(UNSTORED, "").replace(SETTLED, "")
         seen[name] += 1
         name += f"_{seen[name]}" if seen[name] > 1 else ""
         alias = exp.TableAlias(this=exp.to_identifier(name, quoted=True))

@@ -16,8 +16,8 @@ from survsql.engine.values import Flag, indicator
 STEP_PREFIX = "survsql_"
 # `engine.sql` ends the steps of this name with OFFSET 0.
 FENCE = "fenced_rows"
-# And it declares those that start with this NOT MATERIALIZED.
-UNSTORED = "unstored_"
+# And it declares those that start with these NOT MATERIALIZED and MATERIALIZED.
+UNSTORED, SETTLED = "unstored_", "settled_"
 _serial = itertools.count()
 _definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
 
@@ -37,12 +37,17 @@ def step(name: str, table: Table, *, is_stored: bool = True) -> Table:
     return reference
 
 
-def fence(table: Table, dialect: Dialect, *, cheap: str = "code") -> Table:
+def settle(name: str, table: Table) -> Table:
+    """A step whose readers must all see the same rows, though computing it again might give others."""
+    return step(SETTLED + name, table)
+
+
+def fence(table: Table, dialect: Dialect, *, cheap: str) -> Table:
     """The same rows, each computed once, for an aggregate to read. Only the `cheap` column is computed twice."""
     if not dialect.aggregates_first:
         return table
-    # The planner takes this to keep 4% of the rows. It counts every branch of a CASE as if it ran, and would
-    # otherwise spend longer on optimising machine code than on a million rows.
+    # This keeps every row, but the planner expects 0.5% for each value. It counts every branch of a CASE as if it
+    # ran, and would otherwise spend longer on optimising machine code than on a million rows.
     return step(FENCE, table.filter(indicator(table[cheap].isnull()).isin(range(8))))
 
 

@@ -24,6 +24,7 @@ from survsql.errors import InputError
 _HOLE = re.compile("\0(\\w+)\0")
 _STAND_IN = f"{STEP_PREFIX}input_"
 _BUILT_FOR = re.compile(rf"/\* {STEP_PREFIX}for_(\w+) \*/")
+_STORAGE_HINT = re.compile(rf'"({STEP_PREFIX}\w+)" AS (NOT )?MATERIALIZED')
 _IN_QUERY = re.compile(r"SELECT \* FROM query\(replace\('([^']*)', '(.)', ''''\)\)")
 
 
@@ -100,12 +101,19 @@ def to_sql(expr: Table, dialect: str | None = None) -> str:
             "wrong_engine",
         )
 
+    is_stored: dict[str, bool] = {}
+
     def readable(node: ops.Node, children: dict[str, object] | None) -> ops.Node:
         changes = dict(children or {})
         if mark := marks.get(node):
             sql = node.query.removesuffix(mark[0]).rstrip()
             quoted = _IN_QUERY.fullmatch(sql)
             changes["query"] = quoted[1].replace(quoted[2], "'") if quoted else sql
+            is_stored.update((name, not negation) for name, negation in _STORAGE_HINT.findall(str(changes["query"])))
         return node.copy(**changes) if changes else node
 
-    return render(syntax_tree(expr.op().replace(readable).to_expr(), target), target, pretty=True)
+    tree = syntax_tree(expr.op().replace(readable).to_expr(), target)
+    # ibis drops these hints from the outermost steps.
+    for cte in tree.ctes:
+        cte.set("materialized", is_stored.get(cte.alias))
+    return render(tree, target, pretty=True)

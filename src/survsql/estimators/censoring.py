@@ -34,18 +34,18 @@ def with_later_hazard(
 ) -> Table:
     """Add the weight that leaves `later` in each stratum, the `hazard` that depends on that, and `later_hazard`."""
     # Risk sets add up from the last time, so the hazard does too, and one sort serves both.
-    rows = running_sums(
+    return running_sums(
         exits,
         study.dialect,
         partition=study.stratum_keys,
         order=last_first,
         before={"later": leaving},
         then=lambda rows: {"later_hazard": hazard(rows)},
+        kept={"hazard": "later_hazard"},
         totals=totals,
         scales={"later_hazard": _HAZARD_SCALE} | ({"later": 1} if study.cohort.is_weighted is False else {}),
         is_one_partition=study.cohort.is_whole,
     )
-    return rows.rename(hazard="term_later_hazard")
 
 
 def censoring_curve(study: Study, rule: Rule, *, share_case_times: Flag = False) -> Table:

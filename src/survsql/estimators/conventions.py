@@ -40,10 +40,10 @@ _RULES: dict[Family, dict[str, Rule]] = {
 }
 
 
-def weighs_events_by_left_limit(convention: Text, family: Family) -> bool:
-    """Whether it is already known that an event weighs 1/G(T-), and leaves before a censoring at T."""
+def differs_only_for_survivors(convention: Text, family: Family) -> bool:
+    """Whether it is already known to be the standard rule, but perhaps for which G the survivors use."""
     rule = _RULES[family].get(convention) if isinstance(convention, str) else None
-    return rule is not None and rule.events_use_g_at is False and rule.events_leave_first is True
+    return rule is not None and replace(rule, survivors_use_g_at=True) == _STANDARD
 
 
 def rule_for(study: Study, family: Family, *, applies: Flag = True) -> Rule:

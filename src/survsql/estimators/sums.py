@@ -59,7 +59,7 @@ def _by_column(cells: Cells, terms: Terms) -> Table:
     by_column = Columns(cells, **screen)
     if study.dialect.aggregates_first and cells.rule is not None:
         rows = without_faults(by_column.subjects)
-        rows = fence(rows.mutate(is_censored=rows.code == CENSORED), study.dialect)
+        rows = fence(rows.mutate(is_censored=rows.code == CENSORED), study.dialect, cheap="code")
         each, is_weighted = list(map(terms, by_column.cells(rows))), True
         rows = by_column.weigh(_merged(study, rows, each))
         each = [{name: rows[f"{name}_{j}"] for name in at} for j, at in enumerate(each)]

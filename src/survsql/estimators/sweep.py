@@ -15,8 +15,9 @@ from survsql.engine.values import ONE, double, masked, masked_sum
 from survsql.estimators.cells import Cells, Terms
 from survsql.estimators.censoring import step_hazard, with_later_hazard
 from survsql.estimators.columns import Columns
-from survsql.estimators.conventions import rule_for, weighs_events_by_left_limit
+from survsql.estimators.conventions import differs_only_for_survivors, rule_for
 from survsql.inputs.cohort import Cohort
+from survsql.inputs.exit_tally import ExitTally
 from survsql.inputs.predictions import Predictions
 from survsql.inputs.study import Study
 from survsql.inputs.target import CENSORED, Target
@@ -28,10 +29,13 @@ _STREAMS = 2
 
 
 def can_sweep(cohort: Cohort, predictions: Predictions) -> bool:
-    # Very uneven weights would take the two factors out of a double's range.
-    if cohort.is_weighted is not False or cohort.has_train is not False or not cohort.dialect.skips_idle_scans:
+    # Very uneven weights would take the two factors out of a double's range, and with `train` G has other rows.
+    if cohort.is_weighted is not False or cohort.has_train is not False:
         return False
-    if not predictions.are_few_columns or not weighs_events_by_left_limit(cohort.convention, "brier"):
+    # The query holds a way for tied times and one for distinct times, and should pay only for one.
+    if not cohort.dialect.skips_idle_scans:
+        return False
+    if not predictions.are_few_columns or not differs_only_for_survivors(cohort.convention, "brier"):
         return False
     has_one_curve = not cohort.scored.by and not cohort.scored.strata
     is_wide = len(predictions.fixed_times or ()) > _MOST_HORIZONS_OF_ONE_CURVE
@@ -39,7 +43,7 @@ def can_sweep(cohort: Cohort, predictions: Predictions) -> bool:
 
 
 class Sweep(Study):
-    """A study for a metric that needs only the `sums` of its `terms`. Its `counts` need not have every time."""
+    """A study for a metric that needs only the `sums` of its `terms`."""
 
     def __init__(self, cohort: Cohort, target: Target, predictions: Predictions, terms: Terms) -> None:
         super().__init__(cohort, target, predictions)
@@ -51,14 +55,19 @@ class Sweep(Study):
 
     @cached_property
     def counts(self) -> Table:
+        raise AssertionError("A sweep does not count by time, so it has no curves.")
+
+    @cached_property
+    def _tallies(self) -> Table:
         rows = self.beside(self._columns.carried | {"rise": self.block.screen.rise})
-        return self._tally.by_exit(rows, self._are_merged, self._terms_of)
+        tally = ExitTally(self.subjects, self.buckets, needs_squares=False)
+        return tally.by_exit(rows, self._are_merged, self._terms_of)
 
     @cached_property
     def sums(self) -> Table:
         """A row per group and horizon, with the weighted sum of each term, and `n_events`."""
         exits, keys = self._exits(), self.finest_keys
-        # A stream runs on one thread.
+        # A stream runs on one thread, so the strata are dealt out to several.
         shares = range(_STREAMS) if keys and self.dialect.streams_windows else ()
         parts = [exits.filter(exits[keys[0]] % _STREAMS == k) for k in shares] or [exits]
         strata = step("swept", stack([self._swept(part) for part in parts]))
@@ -82,7 +91,7 @@ class Sweep(Study):
         return join(rows, self.sums.select(*keys, "n_events"), keys, self.dialect, how="left")
 
     def _are_merged(self, time: Value) -> Value:
-        """Whether subjects who left at `time` are sorted as rows of `counts`, and not one by one."""
+        """Whether subjects who left at `time` are sorted as rows of the tallies, and not one by one."""
         return self._are_tied | (time > self._last_t)
 
     @cached_property
@@ -105,8 +114,9 @@ class Sweep(Study):
 
         # The same test as `_are_merged`, in two parts, so that an engine can skip the scan.
         alone = self._columns.subjects
-        alone = self.valid(fence(alone.filter(~self._are_tied, alone.time <= self._last_t), self.dialect), "end")
-        merged = self.valid(self.counts.filter(self._are_merged(self.counts.time)), "end")
+        alone = alone.filter(~self._are_tied, alone.time <= self._last_t)
+        alone = self.valid(fence(alone, self.dialect, cheap="code"), "end")
+        merged = self.valid(self._tallies.filter(self._are_merged(self._tallies.time)), "end")
         terms = self._terms_of(alone)
         sums = columns(merged, terms)
         parts = [

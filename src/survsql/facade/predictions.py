@@ -48,7 +48,7 @@ class Curve:
             return Layout("wide", (sample.add_numbers(self.matrix[:, 0], self.argument),))
         if self.matrix.size < _FEW_CELLS or len(order) > MOST_COLUMNS:
             lists = sample.add_numbers(_columns_at(self.matrix, order), self.argument)
-            return Layout("array", (lists,), has_few_rows=self.matrix.size < _FEW_CELLS)
+            return Layout("array", (lists,), are_few=self.matrix.size < _FEW_CELLS)
         columns = (sample.add_numbers(self.matrix[:, j], f"{self.argument}[:, {j}]") for j in order)
         return Layout("wide", tuple(columns))
 

@@ -27,7 +27,7 @@ class Layout:
 
     form: Literal["wide", "array"]
     columns: tuple[str, ...]
-    has_few_rows: bool = False
+    are_few: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ class Query:
             **dict(self.cohort_options),
         )
         cohort.may_vary = not self.is_in_memory
-        cohort.has_few_rows = any(layout.has_few_rows for _, layout in self.curves)
-        curves = {key: Curves(x.form, x.columns, horizons, survival=self.survival) for key, x in self.curves}
+        curves = {
+            key: Curves(x.form, x.columns, horizons, survival=self.survival, are_few=x.are_few)
+            for key, x in self.curves
+        }
         tau = horizons[0] if curves and horizons else horizons
         return self.apply(cohort, curves.get(None, curves), tau, **dict(self.options))

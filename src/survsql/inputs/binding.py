@@ -213,8 +213,8 @@ def _block(cohort: Cohort, curves: Curves, kind: Kind, name: str, model: str) ->
     wrong_length: Flag = False
     if curves.layout == "array":
         array, n = _array(table, curves.columns[0], place), len(curves.times)
-        wrong_length = (array.length() != n).coalesce(False)
-        if n <= _MOST_ELEMENTS and not curves.needs_id and not cohort.has_few_rows:
+        wrong_length = series.has_other_length(array, n, cohort.dialect)
+        if n <= _MOST_ELEMENTS and not curves.needs_id and not curves.are_few:
             values = list(map(double, series.elements(array, n, cohort.dialect)))
         else:
             values = array.cast("array<float64>")

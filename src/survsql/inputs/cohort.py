@@ -69,8 +69,6 @@ class Cohort:
     is_whole: Flag = False
     # Two reads of a view may give different rows. The facade knows that arrays in memory don't.
     may_vary: bool = True
-    # Only the facade knows. Planning a query then takes longer than running it.
-    has_few_rows: bool = False
     is_weighted: Flag
     has_float32_time: Flag
     # The same as a column of the table, which a macro folds to a constant.

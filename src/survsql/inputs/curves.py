@@ -27,6 +27,8 @@ class Curves:
     cause: Column | None = None
     model: Column | None = None
     survival: bool = False
+    # Only the facade knows that there are so few predictions that a query takes longer to plan than to run.
+    are_few: bool = False
 
     @classmethod
     def wide(

@@ -114,8 +114,8 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
         Check(
             all_of(target.needs_one_cause, n_causes > 1),
             "several_causes",
-            "{status} has several causes ({labels}). Name the cause where the metric takes one, "
-            "or pool them on purpose with a status such as `status != 0`.",
+            "{status} has several causes. It has: {labels}. Where the metric takes a cause, name one and give its "
+            "incidence, not survival. Or pool the causes on purpose, with a status such as `status != 0`.",
         ),
         Check(
             all_of(target.needs_every_cause, n_causes > choose(declared.given, wanted.count, summary.n_wanted)),

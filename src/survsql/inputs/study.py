@@ -160,11 +160,15 @@ class Study:
         """A row per stratum and time, and a row per group and fault. `fit_*` is what G is fitted on."""
         return self._tally.by_time(self._scored(), self.has_train)
 
+    @property
+    def _tallies(self) -> Table:
+        return self.counts
+
     @cached_property
     def strata(self) -> Table:
         """A row per stratum. `end` is the time at which G reaches 0, on the training or the scored rows."""
         by = self.subjects.by_keys
-        strata = self._tally.by_stratum(self.counts, self.has_train)
+        strata = self._tally.by_stratum(self._tallies, self.has_train)
         ids = {
             name: ibis.dense_rank().over(order_by=order)
             for name, order in (("group_id", by), ("stratum_id", by + self.subjects.strata_keys))

@@ -1,6 +1,6 @@
 """Subjects counted by time and by fault, and those counts summed up per stratum."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import ibis
 from ibis import Table
@@ -16,7 +16,6 @@ from survsql.inputs.target import CENSORED
 # The times at which a stratum's censoring curve starts and ends.
 LANDMARKS = ("end", "last", "fit_end", "fit_last_event", "fit_first_censored")
 _DROPPED = -1
-_FAULTS_BELOW = -2
 
 
 class Tally:
@@ -26,7 +25,7 @@ class Tally:
 
     def by_time(self, scored: Table, has_train: Flag) -> Table:
         cohort = self._cohort
-        scored = fence(self._marked(scored), cohort.dialect)
+        scored = fence(self._marked(scored), cohort.dialect, cheap="code")
 
         def with_train() -> Table:
             assert cohort.train is not None
@@ -41,41 +40,6 @@ class Tally:
             return counts.mutate(**{f"fit_{name}": counts[name] for name in self._sums(scored, "", True)})
 
         return step("counts", branch(has_train, with_train, alone))
-
-    def by_exit(
-        self, scored: Table, keeps: Callable[[Value], Value], terms: Callable[[Table], Mapping[str, Value]]
-    ) -> Table:
-        """Like `by_time` without weights or training rows, but with the censored apart, and with sums of `terms`.
-
-        The times that it `keeps` have rows of their own. The others share the rows of the last of them, whose sums
-        may be missing.
-        """
-        rows = self._marked(scored)
-        # A fault goes in as a negative time. One key is quicker than two, and PostgreSQL then expects few groups.
-        rows = rows.mutate(time=ibis.coalesce(double(_FAULTS_BELOW - rows.fault.nullif(0)), rows.time))
-        rows = fence(rows.drop("fault"), self._cohort.dialect)
-        ok = rows.time >= 0
-        keys = self._keys(rows, ok)
-        keys["time_or_fault"] = only_if(~ok | keeps(rows.time), rows.time)
-        is_followed = ok & (rows.time < INFINITY)
-        keys |= {"is_censored": is_followed & (rows.code == CENSORED), "is_case": is_followed & (rows.code > CENSORED)}
-        is_summed = None if self._cohort.dialect.is_vectorised else keeps(rows.time)
-        counts = rows.aggregate(
-            by=[value.name(key) for key, value in keys.items()],
-            time=rows.time.max(),
-            n=rows.count(),
-            rise=rows.rise.sum(),
-            **{name: term.sum(where=is_summed) for name, term in terms(rows).items()},
-        )
-        counts = step("tallies", counts)
-        ok, n = counts.time >= 0, double(counts.n)
-        sums = {
-            "n": counts.n,
-            "events": only_if(ok & ~counts.is_censored, n),
-            "censored": only_if(counts.is_censored, n),
-        }
-        fault = ibis.ifelse(ok, 0, (_FAULTS_BELOW - counts.time).cast("int32"))
-        return step("counts", counts.mutate(fault=fault, **sums, **{f"fit_{name}": x for name, x in sums.items()}))
 
     def by_stratum(self, counts: Table, has_train: Flag) -> Table:
         ok = counts.fault == 0

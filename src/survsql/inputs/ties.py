@@ -1,9 +1,9 @@
-"""Whether it pays to merge the subjects who left at the same time. The answer changes no result."""
+"""Whether it pays to merge the subjects who left at the same time. Either answer gives the same result."""
 
 import ibis
 from ibis.expr.types import Value
 
-from survsql.engine.steps import aggregate, step
+from survsql.engine.steps import aggregate, settle, step
 from survsql.engine.values import double, ratio
 from survsql.inputs.study import Study
 
@@ -19,7 +19,7 @@ def are_mostly_tied(study: Study) -> Value:
     first = step("first_rows", rows.select("time").limit(_ROWS_SAMPLED))
     first = first.filter(first.time <= subjects.last_horizon)
     sample = step("sampled_times", first.aggregate(seen=first.time.nunique(), drawn=first.count()))
-    # The share of the draws that were repeats is about the share of the times that were seen. NULL if none were.
+    # Taking the share of repeats for the share of times seen gives up to twice too many. With no repeats it is NULL.
     estimate = sample.select(n_times=ratio(double(sample.seen) * sample.drawn, sample.drawn - sample.seen))
 
     keys = subjects.by_keys + subjects.strata_keys
@@ -28,5 +28,6 @@ def are_mostly_tied(study: Study) -> Value:
     strata = step("stratum_sizes", sizes).cross_join(estimate)
     n = double(strata.n)
     n_merged = ibis.least(n, strata.n_times.coalesce(n)).sum()
-    found = step("ties", strata.aggregate(are_common=(n_merged * _SUBJECTS_PER_TIME < n.sum()).coalesce(False)))
-    return found.are_common.as_scalar()
+    found = strata.aggregate(are_common=(n_merged * _SUBJECTS_PER_TIME < n.sum()).coalesce(False))
+    # If another sample gave a reader another answer, subjects would count twice or not at all.
+    return settle("ties", found).are_common.as_scalar()
