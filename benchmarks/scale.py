@@ -1,7 +1,6 @@
 """Tables larger than memory, many groups, PostgreSQL, the cost of the checks, and the limits."""
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ import numpy as np
 
 import survsql
 from benchmarks.data import simulate
-from benchmarks.measure import measure, megabytes
+from benchmarks.measure import megabytes
 from benchmarks.ours import through
 from survsql import Cohort, Curves, lazy
 from survsql.engine.series import listed
@@ -44,17 +43,14 @@ def cohort(table, **options):
     return Cohort(table, time="time", status="status", **options)
 
 
-def seconds(result, *, once=False):
-    def call():
-        estimates = result.to_pyarrow()["estimate"]
-        assert estimates.null_count < len(estimates)
-        return estimates[:1].to_numpy()
+def score(result):
+    estimates = result.to_pyarrow()["estimate"]
+    assert estimates.null_count < len(estimates)
 
-    if not once:
-        return measure(call)["seconds"]
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+
+def in_turns(calls, turns):
+    """The median seconds of each call. They take turns, so that a busy moment of the machine falls on all."""
+    return np.median([[timeit(call, number=1) for call in calls] for _ in range(turns + 1)][1:], axis=0)
 
 
 def larger_than_memory(_):
@@ -69,36 +65,38 @@ def larger_than_memory(_):
                 duckdb.execute(f"SET enable_progress_bar = false; COPY ({subjects(n)}) TO '{folder}/rows.parquet'")
                 backend = ibis.duckdb.connect(memory_limit="1GB", temp_directory=folder)
                 result = metric(backend.read_parquet(f"{folder}/rows.parquet"))
-                taken.append(np.median([seconds(result, once=True) for _ in range(3)]))
+                taken.append(np.median(repeat(partial(score, result), number=1, repeat=3)))
         yield f"{title}, {most:,} Parquet rows in 1 GB: {taken[1]:.1f} s, {taken[1] / taken[0]:.1f} times a tenth's"
 
 
 def many_groups(_):
     backend = ibis.duckdb.connect()
     backend.con.execute(f"CREATE TABLE rows AS {subjects(1_000_000)}")
-    table = backend.table("rows")
+    backend.con.execute("CREATE TABLE continuous AS SELECT * REPLACE (time - risk * 1000 AS time) FROM rows")
     metrics = {
-        "Brier": lambda rows: lazy.brier_score_incidence(rows, CURVES),
-        "Uno's C": lambda rows: lazy.concordance_index_ipcw(rows, "risk", 1500),
+        "Brier": (15, lambda rows: lazy.brier_score_incidence(rows, CURVES)),
+        "Uno's C": (5, lambda rows: lazy.concordance_index_ipcw(rows, "risk", 1500)),
+        "AUC": (3, lambda rows: lazy.time_dependent_auc(rows, CURVES)),
+        "IPA": (5, lambda rows: lazy.ipa(rows, CURVES)),
+        "Brier with intervals": (3, lambda rows: lazy.brier_score_incidence(rows, CURVES, conf_level=0.95)),
     }
-    for times, rows in {"days": table, "continuous": table.mutate(time=table.time - table.risk * 1000)}.items():
-        for title, metric in metrics.items():
-            one, many = (seconds(metric(cohort(rows, by=by))) for by in ((), "g"))
+    for title, (turns, metric) in metrics.items():
+        for times, name in {"days": "rows", "continuous": "continuous"}.items():
+            results = [metric(cohort(backend.table(name), by=by)) for by in ((), "g")]
+            one, many = in_turns([partial(score, result) for result in results], turns)
             yield f"{title}, 1,000,000 rows, {times}: {many:.2f} s in 10,000 groups, {many / one:.1f} times one group"
 
 
 FETCH_AND_SCORE = """
-import sys, time, numpy, psycopg
+import sys, numpy, psycopg
 from hazardous.metrics import brier_score_incidence
-def call():
-    start = time.perf_counter()
-    with psycopg.connect(sys.argv[1]) as con:
-        query = "SELECT time, status, p300, p600, p900, p1200, p1500 FROM " + sys.argv[2]
-        rows = numpy.array(con.execute(query, binary=True).fetchall())
+con = psycopg.connect(sys.argv[1], autocommit=True)
+for table in sys.stdin:
+    query = "SELECT time, status, p300, p600, p900, p1200, p1500 FROM " + table
+    rows = numpy.array(con.execute(query, binary=True).fetchall())
     y = {"duration": rows[:, 0], "event": rows[:, 1].astype(int)}
-    brier_score_incidence(y, y, rows[:, 2:], numpy.array([300.0, 600, 900, 1200, 1500]), event_of_interest=1)
-    return time.perf_counter() - start
-print(numpy.median([call() for _ in range(5)]))
+    scores = brier_score_incidence(y, y, rows[:, 2:], numpy.array([300.0, 600, 900, 1200, 1500]), event_of_interest=1)
+    print(scores[0], flush=True)
 """
 
 
@@ -106,15 +104,26 @@ def postgres(peers_python):
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from engines import start_postgres
 
-    with start_postgres(jit="on") as engine:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        start_postgres(jit="on") as engine,
+        subprocess.Popen([peers_python, "-c", FETCH_AND_SCORE, engine.url], **pipes) as peer,
+    ):
+
+        def fetch_and_score(table):
+            print(table, file=peer.stdin, flush=True)
+            return float(peer.stdout.readline())
+
         for times, column in {"days": "time", "continuous": "time - risk * 1000"}.items():
             rows = duckdb.sql(f"SELECT * REPLACE ({column} AS time) FROM ({subjects(1_000_000)})").to_arrow_table()
             result = lazy.brier_score_incidence(cohort(engine.table(rows, times)), CURVES)
             engine.owner.execute(f"VACUUM {times}")
-            as_sql = np.median(repeat(partial(engine.sql, survsql.to_sql(result)), number=1, repeat=5))
-            theirs = json.loads(subprocess.check_output([peers_python, "-c", FETCH_AND_SCORE, engine.url, times]))
+            calls = partial(engine.sql, survsql.to_sql(result)), partial(score, result), partial(fetch_and_score, times)
+            # On tied times hazardous has another convention.
+            assert abs(calls[0]()[0]["estimate"] - calls[2]()) < 1e-4
+            as_sql, through_ibis, theirs = in_turns(calls, 5)
             yield (
-                f"PostgreSQL, Brier of 1,000,000 x 5, {times}: {as_sql:.2f} s as SQL, {seconds(result):.2f} s through "
+                f"PostgreSQL, Brier of 1,000,000 x 5, {times}: {as_sql:.2f} s as SQL, {through_ibis:.2f} s through "
                 f"`to_pyarrow`, {theirs:.2f} s to fetch the rows and use hazardous"
             )
 
