@@ -1,8 +1,8 @@
 """No query does quadratic work, or sends a whole column to one task of a cluster."""
 
-import json
 import re
 
+import duckdb_plans
 import numpy as np
 import pytest
 from harness import build
@@ -19,28 +19,10 @@ def continuous_job(name, **options):
     return job.on(time=rng.uniform(0, 7, N), **{name: rng.random(N) for name in ("a0", "a1", "a2", "b0")})
 
 
-def nested_loops(node, children, is_loop, rows):
-    """The sizes of both inputs of every join that compares all pairs."""
-    if is_loop(node):
-        yield [rows(child) for child in children(node)]
-    for child in children(node):
-        yield from nested_loops(child, children, is_loop, rows)
-
-
 def duckdb_loops(engine, query):
-    plan = json.loads(engine.backend.con.sql(f"EXPLAIN (ANALYZE, FORMAT JSON) {query}").fetchall()[0][1])
-
-    def children(node):
-        return node.get("children") or node.get("operator") or []
-
-    def kind(node):
-        return node.get("type") or node.get("operator_type") or ""
-
-    def rows(node):
-        return node["intermediate_rows" if "intermediate_rows" in node else "operator_cardinality"]
-
-    loops = re.compile("NESTED_LOOP|CROSS_PRODUCT|BLOCKWISE|MERGE_JOIN|IE_JOIN")
-    return list(nested_loops(plan, children, lambda node: loops.search(kind(node)), rows))
+    """The sizes of both inputs of every join that compares all pairs."""
+    loops = duckdb_plans.operators(engine.backend.con, query, "NESTED_LOOP|CROSS_PRODUCT|BLOCKWISE|MERGE_JOIN|IE_JOIN")
+    return [list(map(duckdb_plans.rows, duckdb_plans.children(loop))) for loop in loops]
 
 
 def postgres_loops(engine, query):
@@ -75,6 +57,17 @@ def test_the_plan_check_sees_an_all_pairs_join(engine):
     name = engine.table(continuous_job("ipa").rows).get_name().split(".")[-1]
     query = f"SELECT count(*) FROM {name} a JOIN {name} b ON a.time < b.time + b.a0 * a.a0"
     assert [N, N] in (duckdb_loops if engine.name == "duckdb" else postgres_loops)(engine, query)
+
+
+@pytest.mark.on("duckdb")
+@pytest.mark.parametrize("options", [{"conf_level": None}, {"conf_level": 0.95, "censoring_by": "stratum"}], ids=str)
+@pytest.mark.parametrize("name", ["ipa", "time_dependent_auc", "concordance_index_ipcw", "threshold_metrics"])
+def test_groups_do_not_meet_at_a_time_that_they_share(engine, name, options):
+    """Everyone who outlasts the last horizon has the same time, which a join on time alone would multiply."""
+    n, rng = 20_000, np.random.default_rng(0)
+    job = tied_job(name, 1, [n], by="group", **options).on(time=rng.uniform(0, 12, n), group=rng.integers(0, 500, n))
+    joins = duckdb_plans.operators(engine.backend.con, survsql.to_sql(build(job, engine.table)), "JOIN")
+    assert n <= max(map(duckdb_plans.rows, joins)) < 12 * n
 
 
 def spark_nodes(plan):

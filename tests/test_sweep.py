@@ -1,8 +1,8 @@
 """The Brier score sorts its subjects one by one, or merged by time. Both give what a join to the curve gives."""
 
-import json
 from dataclasses import replace
 
+import duckdb_plans
 import ibis
 import numpy as np
 import pyarrow as pa
@@ -87,15 +87,7 @@ def test_faulty_rows_are_reported_alike_and_spoil_no_other_group(swept, joined, 
 
 def rows_through(kind, result, con):
     """How many rows each operator of this kind gave."""
-    plan = json.loads(con.sql(f"EXPLAIN (ANALYZE, FORMAT JSON) {survsql.to_sql(result)}").fetchall()[0][1])
-
-    def visit(node):
-        if kind in (node.get("type") or node.get("operator_type") or ""):
-            yield node["intermediate_rows" if "intermediate_rows" in node else "operator_cardinality"]
-        for child in node.get("children") or node.get("operator") or []:
-            yield from visit(child)
-
-    return list(visit(plan))
+    return list(map(duckdb_plans.rows, duckdb_plans.operators(con, survsql.to_sql(result), kind)))
 
 
 @pytest.mark.on("duckdb")

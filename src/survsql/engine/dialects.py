@@ -28,6 +28,8 @@ class Dialect:
     streams_windows: bool = False
     # It guesses that an aggregate is about as large as its input, and so hashes the wrong side of a join.
     overestimates_groups: bool = False
+    # Where an inner join's keys come from two tables, it may match one first. On time, every group meets every other.
+    splits_joins: bool = False
     # PostgreSQL has no statistics on a CTE, guesses one row, and then picks a nested loop.
     needs_forced_hash_joins: bool = False
     # Its workers can share an aggregate of a table, but not a join with a step. It also pastes a subquery's
@@ -57,6 +59,7 @@ DUCKDB = Dialect(
     keeps_steps_nested=True,
     streams_windows=True,
     overestimates_groups=True,
+    splits_joins=True,
     skips_idle_scans=True,
 )
 POSTGRES = Dialect(

@@ -160,15 +160,14 @@ class Cells:
     def weigh(self, subjects: Table) -> Table:
         """The valid `subjects`, with the `exit_weight` that each has at horizons from its own time on."""
         study = self.study
-        rows = study.valid(subjects)
         if self.rule is None:
-            return rows
-        keys, curve = [*study.finest_keys, "time"], self.curve
+            return study.valid(subjects)
+        curve = self.curve
         either = {"exit_weight": (curve.censored_weight, curve.event_weight)}
         if self.counts_later:
             either["later"] = (curve.later.cast("int32"), (curve.later + curve.fit_censored).cast("int32"))
         both = {f"{name}_{k}": value for name, pair in either.items() for k, value in enumerate(pair)}
-        rows = join(rows, curve.select(*keys, **both), keys, study.dialect)
+        rows = study.valid_with(subjects, curve.select(*study.finest_keys, "time", **both))
         own = {name: ibis.ifelse(rows.code == CENSORED, rows[f"{name}_0"], rows[f"{name}_1"]) for name in either}
         return rows.mutate(**own).drop(*both)
 

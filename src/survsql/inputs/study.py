@@ -32,6 +32,8 @@ from survsql.inputs.subjects import Subjects
 from survsql.inputs.tally import LANDMARKS, Tally
 from survsql.inputs.target import Target
 
+_NO_STRATUM = -1
+
 
 def without_faults(subjects: Table) -> Table:
     return subjects.filter(subjects.fault == 0) if "fault" in subjects.columns else subjects
@@ -144,6 +146,17 @@ class Study:
             return rows
         keys = self.subjects.by_keys + self.subjects.strata_keys
         return join(rows, self._lookup.select(*keys, *self.stratum_keys, *landmarks), [], self.dialect, nullable=keys)
+
+    def valid_with(self, subjects: Table, by_time: Table) -> Table:
+        """As `valid`, and with the columns that `by_time` has at each row's stratum and time."""
+        keys = self.subjects.by_keys + self.subjects.strata_keys
+        if not keys or not self.dialect.splits_joins:
+            return join(self.valid(subjects), by_time, [*self.finest_keys, "time"], self.dialect)
+        # A planner can't take an outer join apart. Only rows of a refused group lack a match.
+        by_time = self.with_strata(by_time, *keys, *self.stratum_keys[:-1])
+        rows = join(without_faults(subjects), by_time, ["time"], self.dialect, how="left", nullable=keys)
+        # With NULL for their ids, a later join on those would let it make this one inner.
+        return rows.mutate(**{key: rows[key].coalesce(_NO_STRATUM) for key in self.stratum_keys})
 
     def with_strata(self, table: Table, *names: str) -> Table:
         """`table`, with these columns of its rows' strata."""
