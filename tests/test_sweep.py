@@ -134,3 +134,15 @@ def test_a_matrix_is_swept_unless_it_is_small_or_wide(shape, is_swept, monkeypat
     surv = survsql.Surv(np.arange(shape[0]), np.ones(shape[0]))
     found = survsql.brier_score_incidence(surv, np.full(shape, 0.5), np.arange(shape[1]), cause=1)
     assert found.tolist() == [0.25] * shape[1] and ("survsql_swept" in queries[-1]) == is_swept
+
+
+@pytest.mark.on("duckdb")
+def test_subjects_that_do_not_fit_in_memory_are_sorted_on_disk(tmp_path):
+    backend = ibis.duckdb.connect(memory_limit="200MB", threads=2, temp_directory=str(tmp_path))
+    backend.con.execute(
+        "CREATE VIEW rows AS SELECT hash(i) / 2 ** 64 AS time, i % 3 > 0 AS status, 0.5 AS p FROM range(4000000) t(i)"
+    )
+    cohort = Cohort(backend.table("rows"), time="time", status="status")
+    result = lazy.brier_score_incidence(cohort, Curves.wide(dict.fromkeys([0.1, 0.3, 0.5, 0.7, 0.9], "p")))
+    # Every loss is a quarter, and the weights average 1.
+    assert result.to_pyarrow()["estimate"].to_pylist() == close([0.25] * 5)

@@ -38,7 +38,7 @@ def step(name: str, table: Table, *, is_stored: bool = True) -> Table:
 
 
 def settle(name: str, table: Table) -> Table:
-    """A step whose readers must all see the same rows, though computing it again might give others."""
+    """A step that is computed once and stored, whatever the planner would choose."""
     return step(SETTLED + name, table)
 
 

@@ -10,7 +10,7 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.joins import join
-from survsql.engine.steps import aggregate, columns, fence, stack, step
+from survsql.engine.steps import aggregate, columns, fence, settle, stack, step
 from survsql.engine.values import ONE, double, masked, masked_sum
 from survsql.estimators.cells import Cells, Terms
 from survsql.estimators.censoring import step_hazard, with_later_hazard
@@ -123,7 +123,8 @@ class Sweep(Study):
             exits(merged, merged.is_censored, merged.is_case, n=double(merged.n), **sums),
             exits(alone, alone.code == CENSORED, alone.code > CENSORED, n=ONE, **terms),
         ]
-        return step("exits", stack(parts))
+        # DuckDB 2.0 runs out of memory, instead of spilling, if this union feeds its sort directly.
+        return (settle if self.dialect.streams_windows else step)("exits", stack(parts))
 
     def _swept(self, exits: Table) -> Table:
         """A row per stratum. For each horizon, G's hazard and the terms of those who `left` by then, or `stayed`."""
