@@ -7,13 +7,14 @@ from ibis.expr.types import Value
 
 from survsql.engine.joins import join
 from survsql.engine.steps import step
-from survsql.engine.values import double, first_match, indicator, null, square
+from survsql.engine.values import choose, double, first_match, indicator, null, square
 from survsql.estimators.cells import Cell, Cells
 from survsql.estimators.conventions import rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.estimators.sums import weighted_sums
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Models
+from survsql.inputs.predictions import MARGINAL_MODEL
 from survsql.lazy._compiled import compiled
 from survsql.lazy._results import metric_table
 from survsql.lazy._studies import curves_study
@@ -45,7 +46,9 @@ def prediction_accuracy(cells: Cells) -> Estimate:
     marginal_loss += sums.controls * square(sums.marginal, study.dialect)
     # An incidence of 1 is reached only to rounding, which leaves B0 near 1e-32 instead of 0.
     b0 = first_match([(marginal_loss > double(1e-24) * sums.total, marginal_loss / sums.total)], null("float64"))
-    scores = step("ipa", sums.select(*cells.keys, "marginal", b=sums.loss / sums.total.nullif(0), b0=b0))
+    # B0 is the marginal model's own score. Summed another way, it would leave that model an IPA of 1e-13.
+    b = choose("model" in cells.keys and sums.model == MARGINAL_MODEL, b0, sums.loss / sums.total.nullif(0))
+    scores = step("ipa", sums.select(*cells.keys, "marginal", b=b, b0=b0))
 
     def influence() -> Table:
         rows = join(cells.table, scores, cells.keys, study.dialect)
