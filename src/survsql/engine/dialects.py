@@ -14,8 +14,7 @@ class Dialect:
     name: str
     # Its `typeof`, and what that calls text. They let a query tell whether it runs where it was built for.
     fingerprint: tuple[str, str] | None = None
-    # Its function that hashes a double.
-    hash_function: str | None = None
+    has_hash: bool = False
     zips_unnests: bool = False
     has_framed_rank: bool = False
     # It works on whole columns, so arithmetic beats a CASE, a narrow key a wide one, and one scan two.
@@ -51,7 +50,7 @@ class Dialect:
 DUCKDB = Dialect(
     "duckdb",
     ("typeof", "VARCHAR"),
-    hash_function="hash",
+    has_hash=True,
     zips_unnests=True,
     has_framed_rank=True,
     is_vectorised=True,
@@ -66,7 +65,6 @@ DUCKDB = Dialect(
 POSTGRES = Dialect(
     "postgres",
     ("pg_typeof", "character varying"),
-    hash_function="hashfloat8",
     zips_unnests=True,
     needs_forced_hash_joins=True,
     aggregates_first=True,
@@ -78,7 +76,7 @@ POSTGRES = Dialect(
 SPARK = Dialect(
     "pyspark",
     ("typeof", "string"),
-    hash_function="hash",
+    has_hash=True,
     has_double_literals=True,
     raises_past_array_end=True,
     is_distributed=True,

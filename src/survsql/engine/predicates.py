@@ -70,8 +70,9 @@ def whole_or_decimal_text(number: Value) -> Value:
 
 def checksum(number: Value, dialect: Dialect) -> Value:
     """A sum that tells one set of numbers from another, and does not depend on their order."""
-    if dialect.hash_function:
-        return call(dialect.hash_function, number, returns="int64").sum()
+    if dialect.has_hash:
+        return call("hash", number, returns="int64").sum()
     if (whole := integer_behind(number)) is None:
         whole = only_if(number.between(ZERO, double(1e12)), number * 1000).cast("int64")
-    return (whole % 1_000_003 + 1).sum()
+    # PostgreSQL would add up wider integers as decimals.
+    return (whole % 1_000_003 + 1).cast("int32").sum()
