@@ -16,7 +16,6 @@ import ibis
 import pyarrow.parquet
 
 _numbers = itertools.count()
-QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseParallelGC"
 
 
 def _new_name():
@@ -144,8 +143,6 @@ def start_spark(master="local[2]", **settings):
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.memory": "4g",
-            # Over a short run, Java's optimising compiler takes a third of the processor time.
-            **{f"spark.{side}.extraJavaOptions": QUICK_JAVA for side in ("driver", "executor")},
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             "spark.sql.warehouse.dir": folder,
