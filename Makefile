@@ -1,10 +1,10 @@
-# Every target sets up what it needs. Python 3.11 or later and make are enough, except where a target says more.
+# Every target sets up what it needs. Python 3.15 and make are enough, except where a target says more.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-duckdb-1.5 test-engines on-spark on-postgres in-browser test-installs lint sql bench bench-scale coverage fuzz reference
+.PHONY: demo test test-engines on-spark on-postgres in-browser test-installs lint sql bench bench-scale coverage fuzz reference
 
 $(VENV)/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -16,14 +16,9 @@ $(VENV)/engines-ready: $(VENV)/ready
 	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e '.[postgres,spark]' playwright
 	touch $@
 
-.venv-duckdb-1.5/ready: $(VENV)/ready
-	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
-	$(BIN)/uv pip install -q -p $(@D) -c constraints.txt -e '.[dev]' 'duckdb==1.5.*' 'duckdb-cli==1.5.*'
-	touch $@
-
-# The peers, in an environment of their own.
+# The peers, in an environment of their own. Several have no build for Python 3.15, so uv finds or fetches 3.14.
 .venv-peers/ready: $(VENV)/ready benchmarks/peers.txt
-	$(BIN)/uv venv -q --clear -p $(BIN)/python $(@D)
+	$(BIN)/uv venv -q --clear --no-project -p 3.14 $(@D)
 	$(BIN)/uv pip install -q -p $(@D) -r benchmarks/peers.txt
 	touch $@
 
@@ -32,10 +27,6 @@ demo: $(VENV)/ready
 
 test: $(VENV)/ready
 	$(BIN)/python $(PYTEST)
-
-# The catalogue-wide cases run here through SQL and ibis, whose queries the other two interfaces share.
-test-duckdb-1.5: .venv-duckdb-1.5/ready
-	.venv-duckdb-1.5/bin/python $(PYTEST) -k 'not ([numpy- or [cli- or test_targets[ibis or not_stale)'
 
 # Needs PostgreSQL, Java 17 and Chromium, which it installs on Debian.
 test-engines: $(VENV)/engines-ready

@@ -10,8 +10,8 @@ leverage = rng.normal(size=N)
 default_rate, prepay_rate = np.exp(0.9 * leverage) / 90, 1 / 45
 exits = np.stack([rng.uniform(1, 60, N), rng.exponential(1 / default_rate), rng.exponential(1 / prepay_rate, N)])
 months, status = np.ceil(exits.min(axis=0)), exits.argmin(axis=0)
-opened = np.datetime64("2025-12-31") - (exits[0] * 30.4375).astype(int)
-closed = opened + (exits.min(axis=0) * 30.4375).astype(int)
+opened = np.datetime64("2025-12-31") - (exits[0] * 30.4375).astype("timedelta64[D]")
+closed = opened + (exits.min(axis=0) * 30.4375).astype("timedelta64[D]")
 
 
 def incidence(own_rate, other_rate, t):

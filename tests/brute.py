@@ -91,7 +91,7 @@ class Scorer:
             return self._inverse(stratum, t, False) if time > t else 0
 
         rows = self.rows
-        return np.where(rows.v > 0, list(map(one, rows.time, rows.status, rows.stratum)), 0)
+        return np.where(rows.v > 0, list(map(one, rows.time, rows.status, rows.stratum, strict=False)), 0)
 
     def is_case(self, t, cause):
         return (self.rows.status == cause) & (self.rows.time <= t)

@@ -12,7 +12,7 @@ def operators(con, query, kinds):
     """Run the query, and give the operators of these kinds."""
 
     def visit(node):
-        if re.search(kinds, node.get("type") or node.get("operator_type") or ""):
+        if re.search(kinds, node.get("type", "")):
             yield node
         for child in children(node):
             yield from visit(child)
@@ -21,4 +21,4 @@ def operators(con, query, kinds):
 
 
 def rows(node):
-    return node["intermediate_rows" if "intermediate_rows" in node else "operator_cardinality"]
+    return node["intermediate_rows"]

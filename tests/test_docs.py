@@ -50,7 +50,7 @@ def run_block(language, note, code, names, con):
 
 
 def run_page(page, notes, names):
-    subprocess.run([sys.executable, ROOT / "docs/example_data.py"], check=True)
+    subprocess.run([sys.executable, "-Werror", ROOT / "docs/example_data.py"], check=True)
     Path("sql").symlink_to(ROOT / "sql")
     with duckdb.connect() as con:
         survsql.install(con)
@@ -74,7 +74,7 @@ def test_examples(page, tmp_path, monkeypatch):
 def test_examples_on_servers(engine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if engine.name == "postgres":
-        subprocess.run([sys.executable, ROOT / "docs/example_data.py"], check=True)
+        subprocess.run([sys.executable, "-Werror", ROOT / "docs/example_data.py"], check=True)
         engine.table(duckdb.read_parquet("loans.parquet").to_arrow_table(), "book")
         monkeypatch.setenv("WAREHOUSE_URL", engine.url)
     names = {"spark": getattr(engine, "session", None)}

@@ -8,10 +8,10 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 # What a metric takes after the cohort.
-Takes: TypeAlias = Literal[
+type Takes = Literal[
     "nothing",
     "horizons",
     "optional_horizons",

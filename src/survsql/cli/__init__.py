@@ -1,13 +1,17 @@
-"""The `survsql` command. Heavy imports wait inside the commands, so that `--help` answers at once."""
+"""The `survsql` command. Heavy imports are lazy, so that `--help` answers at once."""
 
 from pathlib import Path
 from typing import Any
 
 import click
+lazy import duckdb
 
 from survsql.catalogue import METRICS
 from survsql.cli.failures import plain_errors
 from survsql.cli.options import metric_options, scoring_options
+lazy from survsql.cli import commands
+lazy from survsql.cli.demo import run_demo
+lazy from survsql.macros.install import install as install_macros
 
 _EXAMPLE = """\b
   survsql {command} loans.parquet --time months --status outcome \\
@@ -51,8 +55,6 @@ def main() -> None:
 @plain_errors
 def score(**arguments: Any) -> None:
     """Score the predictions in SOURCE: a CSV or Parquet file or glob, a DuckDB file, or a connection URL."""
-    from survsql.cli import commands
-
     commands.score(arguments)
 
 
@@ -63,8 +65,6 @@ def score(**arguments: Any) -> None:
 @plain_errors
 def report(**arguments: Any) -> None:
     """Write a full validation of SOURCE as one HTML page that opens offline."""
-    from survsql.cli import commands
-
     commands.report(arguments)
 
 
@@ -80,8 +80,6 @@ def report(**arguments: Any) -> None:
 @plain_errors
 def sql(**arguments: Any) -> None:
     """Print the query for METRIC. Without SOURCE, give --table; the columns' types then follow from the options."""
-    from survsql.cli import commands
-
     commands.sql(arguments)
 
 
@@ -90,8 +88,6 @@ def sql(**arguments: Any) -> None:
 @plain_errors
 def demo(report: Path | None) -> None:
     """Score a simple model on the mgus2 data, and show the SQL that does it."""
-    from survsql.cli.demo import run_demo
-
     run_demo(report)
 
 
@@ -101,13 +97,9 @@ def demo(report: Path | None) -> None:
 @plain_errors
 def install(database: str, replace: bool) -> None:
     """Store the macros in a DuckDB file, for any client that opens it."""
-    import duckdb
-
-    from survsql.macros.install import install
-
     with duckdb.connect(database) as con:
         # DuckDB opens a data file as a view, in a database that is only in memory.
         if con.sql("FROM duckdb_databases() WHERE database_name = current_database() AND path IS NULL").fetchall():
             raise click.BadParameter(f"{database} is not a DuckDB database.")
-        names = install(con, persistent=True, replace=replace)
+        names = install_macros(con, persistent=True, replace=replace)
     click.echo(f"Stored {len(names)} macros in {database}.")

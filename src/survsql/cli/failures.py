@@ -37,7 +37,7 @@ def plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     def guarded(**arguments: Any) -> None:
         try:
             command(**arguments)
-        except (click.ClickException, BrokenPipeError):
+        except click.ClickException, BrokenPipeError:
             raise
         except (Exception, KeyboardInterrupt) as error:
             if any(isinstance(cause, KeyboardInterrupt) for cause in (error, error.__cause__, error.__context__)):

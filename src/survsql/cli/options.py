@@ -3,11 +3,11 @@
 import difflib
 import tomllib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+type Decorator = Callable[[Any], Any]
 
 
 def _load_spec(context: click.Context, _: click.Parameter, path: str | None) -> None:
@@ -50,12 +50,12 @@ def _as_arguments(value: Any) -> list[str]:
     return [text for each in value for text in _as_arguments(each)] if isinstance(value, list) else [str(value)]
 
 
-def _column(name: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+def _column(name: str, help: str, **settings: Any) -> Decorator:
     return click.option(name, metavar="COLUMN", help=help, **settings)
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
+def _together(*options: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
         return command

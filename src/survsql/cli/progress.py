@@ -3,16 +3,15 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-Result = TypeVar("Result")
 _QUIET_SECONDS = 1.0
 
 
-def run(title: str, query: Callable[[], Result], backend: Any) -> Result:
+def run[Result](title: str, query: Callable[[], Result], backend: Any) -> Result:
     """The query gets a thread of its own, because DuckDB can be deaf to signals for the length of a scan."""
     columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
     bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())

@@ -1,7 +1,6 @@
 """Running sums, in the form that each engine is quickest at. None sends a whole partition to one task of a cluster."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import ibis
 from ibis import Table
@@ -13,7 +12,7 @@ from survsql.engine.joins import as_lookup, join
 from survsql.engine.steps import aggregate, branch, step
 from survsql.engine.values import ZERO, Flag, all_of, any_of, double, last_known, null, only_if
 
-Terms: TypeAlias = Mapping[str, Value]
+type Terms = Mapping[str, Value]
 
 BLOCKS_PER_E_FOLD = 4096
 

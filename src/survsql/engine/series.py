@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import ibis
 from ibis import Table
@@ -13,7 +13,7 @@ from survsql.engine.predicates import is_missing
 from survsql.engine.steps import step
 from survsql.engine.values import FROM_START, ONE, ZERO, all_of, any_of, call, combine, indicator, is_constant
 
-Series: TypeAlias = list[Value] | ArrayValue
+type Series = list[Value] | ArrayValue
 
 
 def as_array(series: Series) -> ArrayValue:

@@ -49,7 +49,7 @@ class Template:
     read: dict[str, set[str]]
 
     @classmethod
-    def of(cls, expr: Table, dialect: Dialect) -> "Template":
+    def of(cls, expr: Table, dialect: Dialect) -> Template:
         tree, read = tidy_tree(expr, dialect)
         fill_parameters(tree, lambda name: f"\0{name}\0")
         steps = set() if dialect.keeps_steps_nested else {cte.alias for cte in tree.ctes}

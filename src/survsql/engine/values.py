@@ -5,7 +5,7 @@ import numbers
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import ibis
 from ibis.expr.types import BooleanValue, Value
@@ -13,9 +13,9 @@ from ibis.expr.types import BooleanValue, Value
 from survsql.engine.dialects import Dialect
 
 # An option is a Python value when the query is built in Python, and an expression in a macro.
-Flag: TypeAlias = bool | BooleanValue
-Number: TypeAlias = float | Value
-Text: TypeAlias = str | Value
+type Flag = bool | BooleanValue
+type Number = float | Value
+type Text = str | Value
 
 
 class Placeholder(float):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import ibis
 from ibis import Table
@@ -68,7 +67,7 @@ class Cell:
 
 
 # What one subject adds at one horizon, before any weight. A term must not read the cell's weights.
-Terms: TypeAlias = Callable[[Cell], Mapping[str, Value]]
+type Terms = Callable[[Cell], Mapping[str, Value]]
 
 
 class Cells:

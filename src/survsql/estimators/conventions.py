@@ -1,12 +1,12 @@
 """How tied times are handled. A convention is a record that the one weights function reads."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from survsql.engine.values import Flag, Text, any_of, negate
 from survsql.inputs.study import Study
 
-Family: TypeAlias = Literal["brier", "rank", "rmst", "accuracy", "weights"]
+type Family = Literal["brier", "rank", "rmst", "accuracy", "weights"]
 
 
 @dataclass(frozen=True)

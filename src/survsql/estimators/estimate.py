@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from ibis import Table
 from ibis.expr.types import Value
@@ -12,7 +12,7 @@ from survsql.engine.values import Text, text
 from survsql.estimators.cells import Cells
 
 # The scale on which an interval is symmetric. Each keeps it inside the metric's range.
-Scale: TypeAlias = Literal["logit", "log", "log_of_complement", "difference", "bounded_difference", "plain"]
+type Scale = Literal["logit", "log", "log_of_complement", "difference", "bounded_difference", "plain"]
 
 
 @dataclass(frozen=True)

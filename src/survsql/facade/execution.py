@@ -3,12 +3,10 @@
 import math
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import duckdb
 import ibis
 import pyarrow as pa
 from ibis import Table
@@ -57,12 +55,7 @@ def _on_relation(query: Query, sample: Sample, train: Sample | None, horizons: t
         )
         tables = [f"(SELECT unnest({side}) FROM {view} WHERE {side} IS NOT NULL)" for side in ("scored", "train")]
     sql = _sql(query, [side.schema() for side in sides], tables, horizons)
-    try:
-        return relation.query(view, sql).to_arrow_table()
-    finally:
-        # DuckDB 1.5 leaves the view behind. An aborted transaction drops it on rollback.
-        with suppress(duckdb.TransactionException):
-            relation.query(view, f"DROP VIEW IF EXISTS {view}")
+    return relation.query(view, sql).to_arrow_table()
 
 
 def _sql(query: Query, schemas: Sequence[pa.Schema], tables: Sequence[str], horizons: tuple[float, ...] | None) -> str:

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, NoReturn, TypeAlias
+from typing import Literal, NoReturn
 
 from survsql.errors import FormulaError
 
 MOST_CHARACTERS = 2000
 
-Constant: TypeAlias = bool | float | str
+type Constant = bool | float | str
 
 _TOKEN = re.compile(
     r"""\s*(?:

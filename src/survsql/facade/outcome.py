@@ -33,16 +33,16 @@ class Outcome:
     has_levels: bool = False
 
     @classmethod
-    def surv(cls, time: str, event: str, *, censored: Any = None, causes: Sequence[Any] | None = None) -> "Outcome":
+    def surv(cls, time: str, event: str, *, censored: Any = None, causes: Sequence[Any] | None = None) -> Outcome:
         """One time column and one status, which may be a comparison such as "status == 2"."""
         return cls._of(time, term_of(event)).declaring(censored, causes)
 
     @classmethod
-    def from_formula(cls, formula: str) -> "Outcome":
+    def from_formula(cls, formula: str) -> Outcome:
         return cls._of(*parse_formula(formula))
 
     @classmethod
-    def first_event(cls, endpoints: Mapping[str, tuple[str, str]]) -> "Outcome":
+    def first_event(cls, endpoints: Mapping[str, tuple[str, str]]) -> Outcome:
         """Competing endpoints, as `{label: (time, status)}`, where each status is boolean or 0/1.
 
         The earliest observed event wins, and a tie goes to the endpoint listed first. With no event, the row is
@@ -56,18 +56,18 @@ class Outcome:
         )
 
     @classmethod
-    def _of(cls, time: str, status: Term) -> "Outcome":
+    def _of(cls, time: str, status: Term) -> Outcome:
         outcome = cls(((time, status),))
         return outcome.with_levels(status.labels) if status.form == "factor" else outcome
 
-    def declaring(self, censored: Any, causes: Sequence[Any] | None) -> "Outcome":
+    def declaring(self, censored: Any, causes: Sequence[Any] | None) -> Outcome:
         if censored is None and causes is None:
             return self
         if self.censored is not None or self.causes is not None:
             raise InputError("The response already says what is censored. Leave out censored= and causes=.")
         return replace(self, censored=censored, causes=None if causes is None else tuple(causes))
 
-    def with_levels(self, levels: Sequence[Any]) -> "Outcome":
+    def with_levels(self, levels: Sequence[Any]) -> Outcome:
         """Take a categorical's levels as the causes. The first is censored, unless another was named."""
         if self.causes is not None or not levels:
             return self

@@ -33,7 +33,7 @@ class Curve:
     def can_reorder(self) -> bool:
         return not self.is_list
 
-    def at(self, positions: Sequence[int]) -> "Curve":
+    def at(self, positions: Sequence[int]) -> Curve:
         """The curve at some of its horizons."""
         if self.is_list:
             return self

@@ -139,7 +139,7 @@ class Cohort:
         roles = {"time": time, "status": status, "weight": weight, "id": id}
         self.names = {role: describe(column) for role, column in roles.items() if column is not None}
 
-    def without_groups(self) -> "Cohort":
+    def without_groups(self) -> Cohort:
         """The same cohort, scored as a whole."""
         whole = copy.copy(self)
         whole.by_names, whole.scored = [], replace(self.scored, by=[])

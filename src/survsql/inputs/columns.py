@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import ibis
 import pyarrow as pa
@@ -13,6 +13,7 @@ from ibis.common.exceptions import IbisError
 from ibis.expr import operations as ops
 from ibis.expr.types import Value
 
+from survsql.engine.spark import table_of
 from survsql.engine.values import double, indicator
 from survsql.errors import InputError, NotNumericError
 
@@ -25,7 +26,11 @@ class Derived:
     compute: Callable[[Table], Value]
 
 
-Column: TypeAlias = str | Deferred | Value | Derived
+type Column = str | Deferred | Value | Derived
+
+
+def is_column(given: object) -> bool:
+    return isinstance(given, Column.__value__)
 
 
 def library_of(data: object) -> str:
@@ -42,7 +47,7 @@ def as_table(data: Any, argument: str) -> Table:
             "(survsql.install) or the NumPy functions (data=), or open its database with ibis.duckdb.connect."
         )
     if library == "pyspark":
-        return _spark_table(data)
+        return table_of(data)
     if library in ("pandas", "polars", "pyarrow"):
         return ibis.memtable(as_arrow(data))
     raise InputError(
@@ -64,12 +69,6 @@ def with_plain_labels(column: Any) -> Any:
     dtype = column.dtype.categories.dtype if column.dtype == "category" else column.dtype
     is_odd = str(dtype).startswith(("interval", "period"))
     return column.map(str, na_action="ignore").astype(object) if is_odd else column
-
-
-def _spark_table(frame: Any) -> Table:
-    from survsql.engine.spark import table_of
-
-    return table_of(frame)
 
 
 def describe(column: Column) -> str:

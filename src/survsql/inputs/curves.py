@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from ibis import Table
 
@@ -39,7 +39,7 @@ class Curves:
         cause: Column | None = None,
         model: Column | None = None,
         survival: bool = False,
-    ) -> "Curves":
+    ) -> Curves:
         """A column per horizon, as in `{12: "p12", 24: "p24"}`."""
         if not isinstance(columns, Mapping):
             raise InputError(f"Curves.wide takes {{horizon: column}}, not {type(columns).__name__}.")
@@ -56,7 +56,7 @@ class Curves:
         cause: Column | None = None,
         model: Column | None = None,
         survival: bool = False,
-    ) -> "Curves":
+    ) -> Curves:
         """One list column, with an element for each of `times`."""
         return cls("array", (column,), checked_horizons(times, "times"), _own(table), cause, model, survival)
 
@@ -70,7 +70,7 @@ class Curves:
         model: Column | None = None,
         *,
         survival: bool = False,
-    ) -> "Curves":
+    ) -> Curves:
         """A row per subject and horizon, with the horizon in the column `time`."""
         return cls("long", (column,), time, _own(table), cause, model, survival)
 
@@ -89,7 +89,7 @@ class Curves:
 
 
 # One model's curves, or several models' by name.
-Models: TypeAlias = Curves | Mapping[str, Curves]
+type Models = Curves | Mapping[str, Curves]
 
 
 def _own(table: Any) -> Table | None:

@@ -21,7 +21,7 @@ def horizon_series(horizons: Any) -> Value:
 def checked_horizons(horizons: Any, argument: str = "horizons", *, may_repeat: bool = False) -> tuple[float, ...]:
     try:
         array = np.atleast_1d(np.asarray(horizons, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{argument} must be numbers, not {horizons!r}.", "invalid_horizon") from None
     if array.ndim != 1 or not array.size:
         raise InputError(f"{argument} must be one or more times, not shape {array.shape}.", "invalid_horizon")

@@ -31,7 +31,7 @@ class Status:
     word: Value | None
 
     @classmethod
-    def of(cls, column: Value, name: str) -> "Status":
+    def of(cls, column: Value, name: str) -> Status:
         dtype = column.type()
         if dtype.is_boolean():
             return cls(double(indicator(column)), None)
@@ -46,7 +46,7 @@ class Status:
         return {name: view for name, view in views.items() if view is not None}
 
     @classmethod
-    def in_table(cls, table: Table) -> "Status":
+    def in_table(cls, table: Table) -> Status:
         return cls(*(table[name] if name in table.columns else None for name in ("status_number", "status_word")))
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from ibis import Table
 from ibis.expr.types import Value
@@ -21,7 +21,7 @@ PROBABILITY_TOLERANCE = 1e-6
 # Up to here a column per horizon is faster than unnesting; beyond it, planning the query costs more.
 MOST_COLUMNS = 64
 
-Kind: TypeAlias = Literal["probability", "score", "mean_time"]
+type Kind = Literal["probability", "score", "mean_time"]
 
 
 @dataclass(frozen=True)

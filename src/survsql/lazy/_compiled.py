@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from ibis import Table
@@ -18,10 +18,8 @@ from survsql.inputs.cohort import Cohort, Outcomes, checked_cohort
 from survsql.inputs.curves import Curves
 from survsql.inputs.labels import FixedLabels, Status
 
-Function = TypeVar("Function", bound=Callable[..., Table])
 
-
-def compiled(metric: Function) -> Function:
+def compiled[Function: Callable[..., Table]](metric: Function) -> Function:
     @wraps(metric)
     def on_its_tables(cohort: Cohort, *arguments: Any, **options: Any) -> Table:
         stand_ins = _StandIns()

@@ -19,7 +19,7 @@ from survsql.estimators.estimate import Estimate
 from survsql.estimators.lanes import Lanes
 from survsql.inputs.binding import at_times
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.columns import Column
+from survsql.inputs.columns import Column, is_column
 from survsql.inputs.curves import Curves
 from survsql.inputs.problems import Check, first_problem
 from survsql.lazy._compiled import compiled
@@ -42,7 +42,7 @@ def time_dependent_auc(
     Both carry the censoring weights. `marker` is curves, or a risk score with `horizons`.
     Uno et al. (2007); Blanche, Dartigues and Jacqmin-Gadda (2013).
     """
-    if horizons is None and isinstance(marker, Column):
+    if horizons is None and is_column(marker):
         raise InputError("A fixed risk score needs the `horizons` at which to score it.", "invalid_horizon")
     study = curves_study(cohort, at_times(marker, horizons), cause, conf_level, kind="score")
     cells = Cells(study, rule_for(study, "rank"))

@@ -12,7 +12,7 @@ from survsql.estimators.conventions import Rule, rule_for
 from survsql.estimators.estimate import Estimate
 from survsql.inputs.binding import at_times
 from survsql.inputs.cohort import Cohort
-from survsql.inputs.columns import Column
+from survsql.inputs.columns import Column, is_column
 from survsql.inputs.curves import Curves
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
@@ -71,7 +71,7 @@ def concordance_index_incidence(
     `incidence` is the prediction at `tau`, or curves, which are scored with tau at each of their horizons.
     Wolbers et al. (2014).
     """
-    if tau is None and isinstance(incidence, Column):
+    if tau is None and is_column(incidence):
         raise InputError("Give the `tau` at which this incidence is predicted.", "invalid_horizon")
     study = curves_study(cohort, at_times(incidence, tau, "tau"), cause, conf_level, kind="score")
     return _table(study, rule_for(study, "rank"), "concordance_index_incidence", conf_level, has_competing=True)

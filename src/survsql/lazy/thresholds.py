@@ -77,7 +77,7 @@ def _checked(study: Study, thresholds: Any) -> Value:
         return valid[:MOST_THRESHOLDS]
     try:
         array = np.atleast_1d(np.asarray(DEFAULT_THRESHOLDS if thresholds is None else thresholds, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(message) from None
     study.require(array.ndim == 1 and 1 <= array.size <= MOST_THRESHOLDS and all((array >= 0) & (array <= 1)), message)
     return doubles(array.tolist())

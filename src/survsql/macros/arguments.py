@@ -5,13 +5,11 @@ tests when it binds the call. Every name starts with `PREFIX`, because an inner 
 argument that is spelled like it.
 """
 
-from typing import TypeAlias
-
 from survsql.catalogue import TAKE_TAU, Takes
 from survsql.inputs.predictions import DEFAULT_MODEL
 
 # The columns of nested selects, from the innermost. Each may read those before it.
-Layers: TypeAlias = tuple[dict[str, str], ...]
+type Layers = tuple[dict[str, str], ...]
 
 PREFIX = "_ss_"
 # Placeholder fields, since a struct can't be empty.

@@ -70,7 +70,7 @@ class ArgumentLabels(Labels):
         )
         return choose(self.given, (index + 1).nullif(0).coalesce(otherwise), otherwise)
 
-    def within(self, other: "ArgumentLabels") -> Flag:
+    def within(self, other: ArgumentLabels) -> Flag:
         keys = "list_transform({}, lambda _ss_x: coalesce(CAST({} AS VARCHAR), lower({})))"
         ours, theirs = (keys.format(labels._listed, _number("_ss_x"), _TRIMMED) for labels in (self, other))
         return parameter(f"list_has_all({theirs}, {ours})", "boolean")

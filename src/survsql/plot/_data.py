@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import altair as alt
 from ibis import Table
@@ -12,8 +12,8 @@ from survsql.errors import InputError
 from survsql.inputs.columns import as_arrow
 from survsql.inputs.predictions import MARGINAL_MODEL
 
-Row: TypeAlias = dict[str, Any]
-Chart: TypeAlias = Any
+type Row = dict[str, Any]
+type Chart = Any
 
 WIDTH, HEIGHT = 250, 210
 GREY = "#8a8f98"
