@@ -39,11 +39,13 @@ on-spark on-postgres: on-%:
 in-browser:
 	$(BIN)/python -m pytest -q --needing browser
 
-test-installs: $(VENV)/ready
+# Installs from a wheel and a git URL, runs on the oldest sqlglot allowed, and reads other packages' curves.
+test-installs: $(VENV)/ready .venv-peers/ready
 	.ci/installed
-	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv-recipes
-	$(BIN)/uv pip install -q -p .venv-recipes -c benchmarks/peers.txt -e . hazardous lifelines scikit-survival pytest pytest-timeout
-	.venv-recipes/bin/python -m pytest -q --needing recipes tests/test_docs.py
+	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv-oldest
+	$(BIN)/uv pip install -q -p .venv-oldest -e . 'sqlglot==30.17.*' pytest pytest-timeout
+	.venv-oldest/bin/python -m pytest -q tests/test_oldest_sqlglot.py --needing oldest
+	$(BIN)/python -m pytest -q --needing recipes tests/test_docs.py
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

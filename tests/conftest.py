@@ -13,7 +13,7 @@ import pytest
 
 import survsql
 
-NEEDS = {"browser": "Chromium", "recipes": "the packages whose output the manual reads"}
+NEEDS = {"browser": "Chromium", "recipes": "the peers' environment", "oldest": "sqlglot 30.17"}
 INTERFACES = ("sql", "ibis", "numpy", "cli")
 
 

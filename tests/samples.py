@@ -59,3 +59,21 @@ def tied_job(name, seed, sizes, **options):
     if options.get("train"):
         options["train"] = tied_rows(seed + 1, [size + 6 for size in sizes[:-1] or sizes], causes=causes)
     return job_for(name, tied_rows(seed, sizes, causes=causes), **options)
+
+
+TEN = pa.table(
+    {
+        "time": [2, 4, 5, 7, 9, 11, 14, 16, 20, 24],
+        "status": [1, 0, 1, 1, 0, 1, 0, 1, 0, 0],
+        "p": [0.8, 0.3, 0.6, 0.7, 0.2, 0.4, 0.5, 0.3, 0.1, 0.2],
+    }
+)
+DIED = TEN["status"].to_pylist()
+# Of those ten rows, at the horizon 12.
+TEN_BRIER = 0.133375
+
+
+def ten_rows(status=DIED, **options):
+    """Their Brier score as a job. An eleventh status belongs to one more row."""
+    rows = pa.concat_tables([TEN, pa.table({"time": [3], "status": [0], "p": [0.9]})])[: len(status)]
+    return Job("brier_score_incidence", rows, ["p"], [12], options).on(status=status)

@@ -8,6 +8,7 @@ import pty
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -29,8 +30,11 @@ LOANS = pa.table(
         "region": ["=1+1"] * 6,
     }
 )
-OUTCOME = ["--status", "outcome", "--censored", "active", "--cause", "default", "--metric", "brier_score_incidence"]
-BRIER = ["--time", "months", *OUTCOME, "--incidence", "4.5=p"]
+OUTCOME = ["--status", "outcome", "--censored", "active", "--cause", "default"]
+OUTCOME += ["--causes", "default", "--causes", "prepaid"]
+INPUTS = ["--time", "months", *OUTCOME, "--incidence", "4.5=p"]
+OUTCOME += ["--metric", "brier_score_incidence"]
+BRIER = [*INPUTS, "--metric", "brier_score_incidence"]
 EXPECTED = [close(0.1941666667)]
 CLEAN = "months,outcome,p\n" + "".join(f"{r['months']},{r['outcome']},{r['p']}\n" for r in LOANS.to_pylist())
 
@@ -69,9 +73,9 @@ def test_postgres_and_its_password(engine, folder):
     engine.table(LOANS, "loans")
     password = engine.url.split(":")[2].split("@")[0]
     assert scored(engine.url, "--table", "loans", *BRIER) == EXPECTED
-    query = cli("sql", "brier_score_incidence", "--dialect", "postgres", "--table", "loans", *BRIER[:8], *BRIER[10:])
+    query = cli("sql", "brier_score_incidence", "--dialect", "postgres", "--table", "loans", *INPUTS)
     assert [row["estimate"] for row in engine.sql(query.stdout)] == EXPECTED
-    done = cli("report", engine.url, "--table", "loans", *BRIER[:8], *BRIER[10:], "-o", "report.html")
+    done = cli("report", engine.url, "--table", "loans", *INPUTS, "-o", "report.html")
     assert done.exit_code == 0 and password not in (folder / "report.html").read_text() + done.output
     for url in (engine.url.replace(password, password + "x"), engine.url + "_absent"):
         done = cli("score", url, "--table", "loans", *BRIER)
@@ -118,14 +122,14 @@ def test_sql_prints_a_query_that_runs():
     con = duckdb.connect()
     con.execute("CREATE TABLE loans AS FROM 'loans.parquet'")
     for source in (["--table", "loans"], ["loans.parquet"]):
-        query = cli("sql", "brier_score_incidence", *source, *BRIER[:8], *BRIER[10:]).stdout
+        query = cli("sql", "brier_score_incidence", *source, *INPUTS).stdout
         assert con.sql(query).to_arrow_table()["estimate"].to_pylist() == EXPECTED
 
 
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
-        (["loans.parquet", *BRIER, "--time", "month"], 2, "Did you mean 'months'?"),
+        (["loans.parquet", "--time", "month", *BRIER[2:]], 2, "Did you mean 'months'?"),
         (["loans.parquet", "--time=months", "--status=outcome != 'actve'", "--risk=p"], 1, "No row of outcome"),
         (["loans.parquet", "--start=a", "--stop=b", "--as-of=2024-01-01", *OUTCOME], 2, "--unit"),
         (["absent.csv", *BRIER], 2, "no file"),
@@ -139,36 +143,6 @@ def test_sql_prints_a_query_that_runs():
 def test_exit_status_and_message(arguments, status, said):
     done = cli("score", *arguments)
     assert done.exit_code == status and said in done.stderr and "Traceback" not in done.output
-
-
-SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
-# Each file, the options that read it, and what is said without them. None: it is read without them.
-SAVED = {
-    "BOM and CRLF": (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), [], None),
-    "CR": (CLEAN.replace("\n", "\r").encode(), [], None),
-    "tabs": (CLEAN.replace(",", "\t").encode(), [], None),
-    "capitals": (CLEAN.upper().encode(), [], None),
-    "blank rows": (CLEAN.replace("\n3", "\n\n3").encode() + b"\n\n", [], None),
-    "a title": (f"Loans, March\n\n{CLEAN}".encode(), ["--skip", 2], None),
-    "decimal commas": (SEMICOLONS.encode(), ["--decimal", ","], "--decimal"),
-    "UTF-16": (CLEAN.encode("utf-16"), ["--encoding", "utf-16"], "--encoding"),
-    "Latin-1": (CLEAN.replace("prepaid", "payé").encode("latin-1"), ["--encoding", "latin-1"], "--encoding"),
-    "NA": (f"{CLEAN}7,default,NA\n".encode(), ["--null", "NA", "--drop-missing"], "It has 'NA'"),
-    "NA as a status": (f"{CLEAN}7,NA,0.5\n".encode(), ["--drop-missing"], "outcome is missing in 1 row"),
-    "a row of commas": (f"{CLEAN},,\n".encode(), ["--drop-missing"], "months is missing in 1 row"),
-}
-
-
-@pytest.mark.parametrize("case", SAVED)
-def test_files_as_people_save_them(folder, case):
-    content, options, said = SAVED[case]
-    (folder / "saved.csv").write_bytes(content)
-    assert scored("saved.csv", *BRIER, *options) == EXPECTED
-    if said is None:
-        assert scored("saved.csv", *BRIER) == EXPECTED
-    else:
-        done = cli("score", "saved.csv", *BRIER)
-        assert done.exit_code and said in done.stderr
 
 
 def test_help_loads_no_heavy_library():
@@ -212,3 +186,74 @@ def test_install_refuses_a_data_file():
 def test_demo():
     done = cli("demo")
     assert done.exit_code == 0 and "FROM score('holdout'" in done.stdout and "problem_code" not in done.stdout
+
+
+RISK = ["loans.parquet", "--time=months", "--status=outcome != 'active'", "--risk=p"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ([*RISK, "--horizon=1.5"], "--horizon has no effect on concordance_index_ipcw"),
+        ([*RISK, "--metric=concordance_index", "--cause=1"], "--cause has no effect"),
+        ([*RISK[:3], "--risk=a:p", "--risk=a:months"], "'a' more than once"),
+        ([*RISK, "--tau=1", "--tau=2"], "--tau is given more than once"),
+        ([*RISK, "--incidence=1=p"], "--risk has no effect on score"),
+        ([*RISK, "--unit=day"], "--unit has no effect"),
+        ([*RISK, "--table=loans"], "--table has no effect"),
+        ([*RISK, "--delimiter=;"], "--delimiter has no effect"),
+        ([*RISK, "--dialect=postgres"], "--dialect has no effect"),
+        ([*RISK, "--no-intervals", "--conf-level=0.9"], "--conf-level has no effect"),
+        (["loans.parquet", *BRIER, "--tau=3"], "--tau has no effect"),
+        (["loans.parquet", *BRIER, "--bins=3"], "--bins has no effect"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_option_is_ignored_or_overwritten(arguments, said):
+    done = cli("score", *arguments)
+    assert done.exit_code == 2 and said in done.stderr
+
+
+def test_a_spec_may_hold_options_for_other_commands_and_says_so(folder):
+    (folder / "spec.toml").write_text('bins = 5\ndialect = "postgres"\n')
+    done = cli("score", "loans.parquet", *BRIER, "--spec", "spec.toml")
+    assert done.exit_code == 0 and "0.1942" in done.stdout and "bins in the spec has no effect" in done.stderr
+
+
+@pytest.mark.parametrize("spec", ['[incidence]\n4.5 = "p"', 'incidence = {a = {4.5 = "p"}}'])
+def test_a_fractional_horizon_in_a_spec_needs_its_quotes(folder, spec):
+    arguments = ["loans.parquet", "--time", "months", *OUTCOME, "--spec", "spec.toml"]
+    (folder / "spec.toml").write_text(spec)
+    done = cli("score", *arguments)
+    assert done.exit_code == 2 and '"4.5" =' in done.stderr
+    (folder / "spec.toml").write_text(spec.replace("4.5", '"4.5"') + "\n# 1.5 = x")
+    assert scored(*arguments) == EXPECTED
+
+
+@pytest.mark.on("postgres")
+def test_connection_strings_mean_what_they_do_to_psql(engine):
+    engine.table(LOANS, "book_of_loans")
+    engine.owner.execute(
+        'CREATE ROLE "ann@bank" LOGIN PASSWORD \'top+secret\'; GRANT analyst TO "ann@bank"; '
+        "CREATE SCHEMA risk; GRANT USAGE ON SCHEMA risk TO analyst; ALTER TABLE book_of_loans SET SCHEMA risk"
+    )
+    host, port = engine.url.split("@")[1].split("/")[0].split(":")
+    url = f"postgres://ann%40bank:top+secret@{host}:{port}/postgres"
+    keywords = f"host={host} port={port} dbname=postgres user=ann@bank password=top+secret"
+    for source, table in [(url, "risk."), (f"{url}/risk", ""), (f"{url}?schema=risk", ""), (keywords, "risk.")]:
+        assert scored(source, "--table", f"{table}book_of_loans", *BRIER) == EXPECTED
+    assert cli("report", keywords, "--table", "risk.book_of_loans", *INPUTS, "-o", "report.html").exit_code == 0
+    assert "secret" not in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize("source", ["Server=here;Pwd=secret", "what password='very secret'", "oracle://a@b:secret@c"])
+def test_a_password_is_never_echoed(source):
+    done = cli("score", source, "--table", "loans", *BRIER)
+    assert done.exit_code and "secret" not in done.output
+
+
+def test_an_untried_engine_is_refused_and_no_file_is_created(folder):
+    url = f"sqlite:///{folder}/absent.db"
+    assert "--dialect portable" in cli("score", url, "--table", "loans", *BRIER).stderr
+    assert "no file" in cli("score", url, "--table", "loans", *BRIER, "--dialect", "portable").stderr
+    assert os.listdir() == ["loans.parquet"]

@@ -26,6 +26,9 @@ BLOCK = re.compile(r"^```(\w+)([^\n]*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?",
 
 
 def run_block(language, note, code, names, con):
+    if note == "peers":
+        subprocess.run([ROOT / ".venv-peers/bin/python", "-c", code], check=True)
+        return ""
     if language == "python":
         with contextlib.redirect_stdout(io.StringIO()) as printed, warnings.catch_warnings():
             warnings.simplefilter("error", UserWarning)
@@ -85,12 +88,9 @@ def test_examples_on_servers(engine, tmp_path, monkeypatch):
 @pytest.mark.recipes
 def test_recipes_for_other_packages(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_page(ROOT / "docs/warehouse.md", ["recipe"], names := {})
+    run_page(ROOT / "docs/warehouse.md", ["peers", "recipe"], names := {})
     # A transposed, shifted or complemented curve would score far worse than the marginal model.
-    assert all(
-        names[package]["estimate"].to_numpy().min() > 0
-        for package in ("by_sksurv", "by_lifelines", "by_pycox", "by_hazardous")
-    )
+    assert len(names["skill"]) == 4 and all(ipa.min() > 0 for ipa in names["skill"].values())
 
 
 def test_the_manual_is_complete():

@@ -22,7 +22,7 @@ ON_MANY_ROWS = {
 
 
 def use_portable_forms(monkeypatch):
-    monkeypatch.setitem(dialects._BY_NAME, "duckdb", dialects.Dialect("duckdb"))
+    monkeypatch.setitem(dialects._BY_NAME, "duckdb", dialects.portable("duckdb"))
 
 
 def numbers(result):

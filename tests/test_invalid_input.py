@@ -90,7 +90,11 @@ def test_case_and_spaces_make_no_further_cause(run, name):
     job = tied_job(name, 2, [40])
     spellings = {0: ["open", " Open\t", "open\xa0"], 1: ["bad", "BAD ", "Bad"], 2: ["paid", "PAID"]}
     words = [spellings[code][k % len(spellings[code])] for k, code in enumerate(job.rows["status"].to_pylist())]
-    text = job.on(status=words).given(censored="OPEN", **({"cause": "bad"} if "cause" in job.options else {}))
+    text = job.on(status=words).given(
+        censored="OPEN",
+        causes=["bad", "paid"][: len(set(job.rows["status"].to_pylist())) - 1],
+        **({"cause": "bad"} if "cause" in job.options else {}),
+    )
     if name == "accuracy_in_time":
         text = replace(text, columns={"bad": CURVES["a"], "paid": CURVES["b"]})
     assert assert_is_brute_force(run(text), job) > 0

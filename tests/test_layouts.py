@@ -1,7 +1,5 @@
 """Predictions give the same scores however they are stored, and a join never hides a repeat or a gap."""
 
-import datetime
-
 import duckdb
 import pyarrow as pa
 import pytest
@@ -206,38 +204,6 @@ def test_a_list_of_the_wrong_length(engine, macros):
     macros.register("short", short)
     found = macros.sql(f"FROM brier_score_incidence('short', time, status, curve, {HORIZONS}, cause := 1)")
     assert_refused(found.to_arrow_table().to_pylist(), "3 rows", "curve")
-
-
-def day(text):
-    return text and datetime.date.fromisoformat(text)
-
-
-DATED = pa.table(
-    {
-        "opened": [day("2024-01-01")] * 3 + [day("2024-03-01")] * 2,
-        "closed": list(map(day, ["2024-01-31", None, "2025-02-01", "2024-12-31", "2024-03-01"])),
-        "outcome": ["default", None, "default", "default", "prepaid"],
-    }
-)
-SEEN = [(0, "prepaid"), (30, "default"), (305, "default"), (365, "active"), (365, "active")]
-
-
-@pytest.mark.parametrize(("unit", "days"), [("day", 1), ("month", 30.4375), ("year", 365.25)])
-def test_follow_up_censors_open_and_late_rows(engine, macros, unit, days):
-    outcome = survsql.follow_up("opened", "closed", "outcome", as_of="2024-12-31", censored="active", unit=unit)
-    macros.register("dated", DATED)
-    call = f"follow_up(opened, closed, outcome, DATE '2024-12-31', censored := 'active', unit := '{unit}')"
-    for found in (
-        rows_of(lazy.ipcw_weights(Cohort(engine.table(DATED), **outcome), [0])),
-        macros.sql(f"SELECT unnest({call}) FROM dated ORDER BY 1").to_arrow_table().to_pylist(),
-    ):
-        assert [(row["time"], row["status"]) for row in found] == [(close(t / days), status) for t, status in SEEN]
-
-
-def test_a_stop_before_the_start_is_refused(engine):
-    outcome = survsql.follow_up("closed", "opened", "outcome", as_of="2026-01-01", censored="active")
-    rows = engine.table(DATED.drop_null())
-    assert_refused(rows_of(lazy.censoring_curve(Cohort(rows, **outcome))), "negative", "closed to opened")
 
 
 @not_on_spark

@@ -113,7 +113,7 @@ def test_to_sql_needs_only_a_schema(dialect):
         (lambda: brier(duckdb.from_arrow(ROWS)), "macros"),
         (lambda: brier(ROWS, time="tmie"), "Did you mean 'time'"),
         (lambda: brier(ROWS, time="group"), "must be numeric"),
-        (lambda: brier(ROWS, dialect="oracel"), "Unknown dialect"),
+        (lambda: brier(ROWS, dialect="oracel"), "not been run on 'oracel'"),
         (lambda: brier(ROWS, ["a0"]), "Expected Curves"),
         (lambda: brier(pd.DataFrame({"time": [1], "status": [1], "a0": ["x"]})), "must be numeric"),
         (lambda: lazy.brier_score(Cohort(ROWS, time="time", status="status"), CURVES), "survival=True"),

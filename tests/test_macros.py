@@ -113,6 +113,15 @@ def test_a_users_own_macro_is_kept_unless_told():
     assert con.sql("SELECT rmse(1, 3)").fetchall() == [(2,)]
 
 
+def test_reading_the_file_stops_at_a_users_own_macro():
+    read = ["-c", ".read sql/survsql.sql"]
+    assert shell(*read, *read, "-c", "SELECT rmse(1, 3)") == "2.0"
+    typed = "CREATE MACRO rmse(a, b) AS 42;\n.read sql/survsql.sql\nSELECT rmse(1, 3);"
+    command = [Path(sys.executable).with_name("duckdb"), "-csv", "-noheader"]
+    done = subprocess.run(command, cwd=ROOT, input=typed, capture_output=True, text=True)
+    assert done.stdout.strip() == "42" and "macros of its own named rmse" in done.stderr
+
+
 def test_install_is_atomic_and_joins_an_open_transaction(tmp_path, monkeypatch):
     con = duckdb.connect()
     con.begin()

@@ -59,7 +59,7 @@ def test_after_a_failed_query(failure):
         threading.Timer(0.7, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     else:
         relation = con.sql("SELECT time, status, if(time = 9, error('broken'), p) AS p FROM loans")
-    with pytest.raises((KeyboardInterrupt, RuntimeError, duckdb.Error), match=r"^$|nterrupt|broken"):
+    with pytest.raises(KeyboardInterrupt if failure == "Ctrl-C" else duckdb.Error, match=r"^$|broken"):
         score(relation)
     assert state(con)[:3] == before
 

@@ -18,6 +18,7 @@ INVALID_INPUT = frozenset(
         "repeated_prediction",
         "several_causes",
         "too_many_causes",
+        "undeclared_causes",
         "unknown_label",
         "unmatched_id",
         "unstable_rows",
@@ -52,14 +53,6 @@ class InputError(ValueError):
 
 class FormulaError(InputError):
     """A formula is outside the grammar."""
-
-
-class NotNumericError(InputError):
-    """A column that must hold numbers doesn't."""
-
-    def __init__(self, message: str, column: str) -> None:
-        super().__init__(message, "not_numeric")
-        self.column = column
 
 
 class SurvsqlWarning(UserWarning):

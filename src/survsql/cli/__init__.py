@@ -8,14 +8,15 @@ lazy import duckdb
 
 from survsql.catalogue import METRICS
 from survsql.cli.failures import plain_errors
-from survsql.cli.options import metric_options, scoring_options
+from survsql.cli.options import Command, metric_options, scoring_options
 lazy from survsql.cli import commands
 lazy from survsql.cli.demo import run_demo
 lazy from survsql.macros.install import install as install_macros
 
 _EXAMPLE = """\b
   survsql {command} loans.parquet --time months --status outcome \\
-      --censored active --cause default --incidence 12=p12 --incidence 24=p24{more}"""
+      --censored active --causes default --causes prepaid --cause default \\
+      --incidence 12=p12 --incidence 24=p24{more}"""
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -32,10 +33,11 @@ def main() -> None:
 
 
 @main.command(
+    cls=Command,
     epilog="Examples:\n\n"
     + _EXAMPLE.format(command="score", more=" \\\n      --by region --format csv")
     + "\n\n\b\n  survsql score postgres://analyst@localhost/bank --table loans --spec loans.toml"
-    + "\n\n\b\n  survsql score trial.csv --time days --status died --risk score --tau 365"
+    + "\n\n\b\n  survsql score trial.csv --time days --status died --risk score --tau 365",
 )
 @click.argument("source")
 @scoring_options
@@ -58,7 +60,9 @@ def score(**arguments: Any) -> None:
     commands.score(arguments)
 
 
-@main.command(epilog="Example:\n\n" + _EXAMPLE.format(command="report", more=" \\\n      --by region -o report.html"))
+@main.command(
+    cls=Command, epilog="Example:\n\n" + _EXAMPLE.format(command="report", more=" \\\n      --by region -o report.html")
+)
 @click.argument("source")
 @scoring_options
 @click.option("-o", "--output", type=_OUTPUT, required=True, help="The HTML file to write.")
@@ -69,12 +73,12 @@ def report(**arguments: Any) -> None:
 
 
 @main.command(
+    cls=Command,
     epilog="Example:\n\n\b\n  survsql sql brier_score_incidence --dialect postgres --table loans \\\n"
-    "      --time months --status outcome --censored active --cause default --incidence 12=p12"
+    "      --time months --status status --cause 1 --incidence 12=p12",
 )
 @click.argument("metric", type=click.Choice(list(METRICS)), metavar="METRIC")
 @click.argument("source", required=False)
-@click.option("--dialect", help="duckdb, postgres or spark. By default, SOURCE's own.")
 @scoring_options
 @metric_options
 @plain_errors
@@ -83,7 +87,7 @@ def sql(**arguments: Any) -> None:
     commands.sql(arguments)
 
 
-@main.command()
+@main.command(cls=Command)
 @click.option("--report", type=_OUTPUT, help="Also write the HTML report to this file.")
 @plain_errors
 def demo(report: Path | None) -> None:

@@ -2,7 +2,7 @@
 
 import datetime
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,17 @@ import ibis
 import pyarrow as pa
 
 import survsql
-from survsql.catalogue import METRICS
+from survsql.catalogue import METRICS, Metric
 from survsql.cli import output, progress
 from survsql.cli.failures import INVALID_DATA, printable, without_passwords
 from survsql.cli.job import Job
+from survsql.cli.roles import Part
 from survsql.cli.schemas import assumed_table
-from survsql.cli.sources import CSV_HINT, Sources, matching_files, opened
+from survsql.cli.sources import Sources, matching_files, opened
+from survsql.cli.unused import OF_CSV, effective, no_effect
+from survsql.engine.dialects import PORTABLE
 from survsql.engine.templates import to_sql
-from survsql.errors import INVALID_INPUT, InputError, NotNumericError
+from survsql.errors import INVALID_INPUT, InputError
 from survsql.inputs.cohort import Cohort
 from survsql.lazy._report import FALLING, NOTES
 
@@ -32,7 +35,7 @@ def score(arguments: Arguments) -> None:
     metrics = [METRICS[name] for name in dict.fromkeys(arguments["metric"] or [_default_metric(arguments)])]
     if len(metrics) > 1 and (apart := [metric.name for metric in metrics if not metric.has_shared_columns]):
         raise InputError(f"{apart[0]} has columns of its own, so ask for it in a separate run.")
-    with _job(arguments) as (job, sources):
+    with _job(arguments, metrics) as (job, sources):
         results = {metric.title: job.result(metric) for metric in metrics}
         result = pa.concat_tables(_fetch(title, each, sources.backend) for title, each in results.items())
     output.write(output.encode(result, format), arguments["output"])
@@ -55,13 +58,16 @@ def report(arguments: Arguments) -> None:
     _check_destination(arguments)
     options = {name: arguments[name] for name in ("cause", "reference", "conf_level", "bins", "thresholds")}
     about = {"Source": without_passwords(arguments["source"], arguments.values())}
-    for name in ("table", "predictions", "time", "start", "stop", "as_of", "status", "censored", "weight", "train"):
+    for name in ("table", "predictions", "time", "start", "stop", "as_of", "time_zone", "status", "weight", "train"):
         if arguments[name]:
             about[name.replace("_", " ").capitalize()] = without_passwords(arguments[name], arguments.values())
     about |= {"Unit": arguments["unit"]} if arguments["start"] else {}
-    about |= {"Censoring by": ", ".join(arguments["censoring_by"])} if arguments["censoring_by"] else {}
+    for name in ("censored", "causes", "censoring_by"):
+        if arguments[name]:
+            about[name.replace("_", " ").capitalize()] = ", ".join(arguments[name])
     about |= {"Convention": arguments["convention"]} if arguments["convention"] != "standard" else {}
-    with _job(arguments) as (job, sources):
+    metrics = [METRICS[name] for name in ("compare", "calibration", "threshold_metrics")]
+    with _job(arguments, metrics) as (job, sources):
         given = {name: value for name, value in options.items() if value not in (None, ())}
         tables = write_report(job.cohort, job.curves(), sources.backend, arguments["output"], about, **given)
     _finish(tables)
@@ -84,46 +90,33 @@ def write_report(
 
 def sql(arguments: Arguments) -> None:
     metric = METRICS[arguments["metric"]]
-    if arguments["source"] is None:
-        if not arguments["table"]:
-            raise InputError("Give SOURCE, or --table to name the table that the query reads.")
-        job = Job(
-            arguments,
-            assumed_table(arguments["table"], arguments),
-            lambda name: assumed_table(name, arguments),
-            is_text=False,
-        )
-        click.echo(to_sql(job.result(metric)))
+    if arguments["source"] is not None:
+        with _job(arguments, [metric], runs=False) as (job, _):
+            click.echo(to_sql(job.result(metric)))
         return
-    with _job(arguments) as (job, _):
-        click.echo(to_sql(job.result(metric)))
+    if not arguments["table"]:
+        raise InputError("Give SOURCE, or --table to name the table that the query reads.")
+    arguments = effective(arguments, [metric])
+    no_effect(OF_CSV, "without a CSV file")
+    parts: dict[Part, str] = {"source": "table", "train": "train", "predictions": "predictions"}
+    tables = {part: assumed_table(arguments[x], part, arguments) for part, x in parts.items() if arguments[x]}
+    click.echo(to_sql(Job(arguments, tables).result(metric)))
 
 
 @contextmanager
-def _job(arguments: Arguments) -> Iterator[tuple[Job, Sources]]:
-    """When a CSV file is the likely cause of an error, say so."""
+def _job(arguments: Arguments, metrics: Sequence[Metric], *, runs: bool = True) -> Iterator[tuple[Job, Sources]]:
+    arguments = effective(arguments, metrics)
+    if runs and arguments["dialect"] not in (None, PORTABLE):
+        no_effect(["dialect"], "on a query that runs on SOURCE's own engine")
+        arguments["dialect"] = None
     with opened(arguments) as sources:
-        try:
-            table = sources.main()
-            job = Job(arguments, table, sources.named, is_text=bool(sources.csv_tables))
-            job.check_labels()
-            yield job, sources
-        except InputError as error:
-            if not sources.csv_tables or error.code not in ("not_numeric", "unknown_column"):
-                raise
-            example = _first_non_number(error, sources) if isinstance(error, NotNumericError) else ""
-            raise InputError(
-                f"{error}{example}{'' if 'Did you mean' in str(error) else ' ' + CSV_HINT}", error.code
-            ) from error
-
-
-def _first_non_number(error: NotNumericError, sources: Sources) -> str:
-    for table in sources.csv_tables:
-        if error.column in table.columns and (text := table[error.column]).type().is_string():
-            odd = table.filter(text.notnull(), text.try_cast("float64").isnull())
-            for example in odd.select(error.column).limit(1).to_pyarrow()[0].to_pylist():
-                return f" It has {example!r}."
-    return ""
+        if not sources.is_database:
+            no_effect(["table"], "on a file")
+        if not sources.text_parts:
+            no_effect(OF_CSV, "without a CSV file")
+        job = Job(arguments, sources.tables, sources.text_parts)
+        job.check_labels()
+        yield job, sources
 
 
 def _check_destination(arguments: Arguments) -> None:

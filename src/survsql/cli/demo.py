@@ -24,7 +24,7 @@ CREATE TABLE holdout AS
 FROM patients JOIN (
     SELECT age_band, list(estimate ORDER BY horizon) AS predicted
     FROM aalen_johansen('training', months, outcome, [24, 48, 72],
-                        cause := 'death', censored := 'alive', by := 'age_band')
+                        cause := 'death', causes := ['death', 'progression'], censored := 'alive', by := 'age_band')
     GROUP BY age_band
 ) USING (age_band)
 WHERE id % 2 = 0;
@@ -32,7 +32,7 @@ WHERE id % 2 = 0;
 
 _SCORE = """\
 FROM score('holdout', months, outcome, {age_band: predicted}, [24, 48, 72],
-           cause := 'death', censored := 'alive');"""
+           cause := 'death', causes := ['death', 'progression'], censored := 'alive');"""
 
 
 def run_demo(report: Path | None) -> None:
@@ -48,7 +48,8 @@ def run_demo(report: Path | None) -> None:
     )
     click.echo(as_text(scores.sort_by([("metric", "ascending"), ("horizon", "ascending")])), nl=False)
     if report is not None:
-        cohort = Cohort(backend.table("holdout"), time="months", status="outcome", censored="alive", by="sex")
+        holdout, causes = backend.table("holdout"), ["death", "progression"]
+        cohort = Cohort(holdout, time="months", status="outcome", censored="alive", causes=causes, by="sex")
         about = {"Source": "mgus2, held-out half (R's survival package; Kyle et al., 2002)", "Time": "months"}
         write_report(
             cohort, {"age_band": Curves.array("predicted", [24, 48, 72])}, backend, report, about, cause="death"

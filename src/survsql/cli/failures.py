@@ -12,8 +12,13 @@ import click
 from survsql.errors import InputError
 
 INVALID_DATA, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-_USAGE_CODES = {"invalid_argument", "invalid_horizon", "unknown_column"}
-_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&;](?:password|pwd|token)=([^&;]+)", re.IGNORECASE)
+_USAGE_CODES = {"invalid_argument", "invalid_horizon", "unknown_column", "wrong_engine"}
+# In a URL before the host, among a URL's parameters, or in a connection string, quoted or not.
+_PASSWORD = re.compile(
+    r"://[^:/]*:(.+)@|[?&;](?:\w*password|pwd|token)=([^&;]+)"
+    r"|(?:password|pwd|token)\s*=\s*(?:'((?:\\.|[^'])*)'?|(\S+))",
+    re.IGNORECASE,
+)
 
 
 def without_passwords(text: str, arguments: Iterable[Any]) -> str:
@@ -21,7 +26,7 @@ def without_passwords(text: str, arguments: Iterable[Any]) -> str:
         part for value in arguments if isinstance(value, str) for match in _PASSWORD.findall(value) for part in match
     )
     # A driver that misreads an unescaped password may quote just a piece of it.
-    pieces = {piece for whole in found for piece in (whole, unquote(whole), *re.split(r"[@/?#:]", whole)) if piece}
+    pieces = {piece for whole in found for piece in (whole, unquote(whole), *re.split(r"[@/?#:\s]", whole)) if piece}
     for piece in sorted(pieces, key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", "***", text)
     return text

@@ -1,53 +1,24 @@
-"""The options that `score`, `report` and `sql` share, and the TOML file that can hold them."""
+"""The options that `score`, `report` and `sql` share."""
 
-import difflib
-import tomllib
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from survsql.cli.spec import load_spec
+
 type Decorator = Callable[[Any], Any]
 
 
-def _load_spec(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    """The file's values become defaults, so the command line overrides them."""
-    if path is None:
-        return
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            spec = tomllib.loads(file.read())
-    except ValueError as error:
-        raise click.BadParameter(f"{path} is not valid TOML in UTF-8: {error}") from None
-    group = context.find_root().command
-    commands = group.commands.values() if isinstance(group, click.Group) else ()
-    known = {str(parameter.name) for command in commands for parameter in command.params}
-    own = {parameter.name: parameter for parameter in context.command.params}
-    defaults = {}
-    for key, value in spec.items():
-        name = key.replace("-", "_")
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, n=1)
-            raise click.BadParameter(
-                f"{path} has no use for {key!r}." + (f" Did you mean {nearest[0]!r}?" if nearest else "")
-            )
-        if name in own:
-            values = _as_arguments(value)
-            if not own[name].multiple and len(values) != 1:
-                raise click.BadParameter(f"In {path}, {key} takes one value.")
-            defaults[name] = values if own[name].multiple else values[0]
-    context.default_map = defaults
+class Command(click.Command):
+    """click would let the last of two values for one option win."""
 
-
-def _as_arguments(value: Any) -> list[str]:
-    """`{12 = "p12"}` is 12=p12, and `{champion = {12 = "p12"}}` is champion:12=p12."""
-    if isinstance(value, dict):
-        return [
-            f"{key}{':' if isinstance(each, dict) else '='}{text}"
-            for key, each in value.items()
-            for text in _as_arguments(each)
-        ]
-    return [text for each in value for text in _as_arguments(each)] if isinstance(value, list) else [str(value)]
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if given.count(option) > 1 and not option.multiple and not ctx.resilient_parsing:
+                raise click.UsageError(f"{option.opts[-1]} is given more than once, but takes one value.", ctx)
+        return super().parse_args(ctx, args)
 
 
 def _column(name: str, help: str, **settings: Any) -> Decorator:
@@ -67,7 +38,7 @@ scoring_options = _together(
     click.option(
         "--spec",
         type=click.Path(exists=True, dir_okay=False),
-        callback=_load_spec,
+        callback=load_spec,
         is_eager=True,
         expose_value=False,
         help="A TOML file of these options.",
@@ -75,9 +46,19 @@ scoring_options = _together(
     click.option("--table", metavar="NAME", help="The outcomes' table or view, if SOURCE is a database."),
     _column("--time", "Time to the event or to censoring."),
     _column("--status", "What happened then. A comparison such as 'status != 0' pools causes."),
-    click.option("--censored", metavar="LABEL", help="The status that means censored. By default, 0 or false."),
+    click.option(
+        "--censored",
+        metavar="LABEL",
+        multiple=True,
+        help="A status that means censored; repeat for each. By default, 0 or false.",
+    ),
     click.option("--cause", metavar="LABEL", help="The cause that is predicted."),
-    click.option("--causes", metavar="LABEL", multiple=True, help="Declare a cause; repeat for each."),
+    click.option(
+        "--causes",
+        metavar="LABEL",
+        multiple=True,
+        help="A status that ends follow-up for good; repeat for each. Needed if there are several.",
+    ),
     _column("--start", "The date on which follow-up starts, in place of --time."),
     _column("--stop", "The date on which it stops; empty while the row is open."),
     click.option("--as-of", metavar="DATE", help="When open rows are censored: YYYY-MM-DD, or a column."),
@@ -86,6 +67,7 @@ scoring_options = _together(
         type=click.Choice(["day", "week", "month", "year"]),
         help="Of the horizons, with dates.",
     ),
+    click.option("--time-zone", metavar="ZONE", help="Where a zoned timestamp's date is taken. By default, UTC."),
     click.option(
         "--incidence",
         metavar="[MODEL:]HORIZON=COLUMN",
@@ -114,17 +96,20 @@ scoring_options = _together(
         default="standard",
         help="For tied times.",
     ),
+    click.option("--dialect", help="For `sql`: duckdb, postgres or spark. `portable` tries an unsupported engine."),
     click.option("--conf-level", type=float, help="Of the intervals, such as 0.95."),
     click.option("--reference", metavar="MODEL", help="The model to compare the others with."),
     click.option("--bins", type=int, help="The number of calibration bins."),
     click.option("--thresholds", type=float, multiple=True, help="A decision threshold; may be repeated."),
-    click.option("--delimiter", help="CSV: between fields. By default, detected."),
-    click.option("--decimal", type=click.Choice([".", ","]), default=".", help="CSV: the decimal separator."),
+    click.option("--delimiter", help="CSV: between fields. By default, whichever of , ; | and tab splits the header."),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark, if the numbers don't show it."
+    ),
     click.option(
         "--encoding", type=click.Choice(["utf-8", "utf-16", "latin-1"]), default="utf-8", help="CSV: of the text."
     ),
     click.option("--skip", type=click.IntRange(min=0), metavar="N", help="CSV: the lines above the header."),
-    click.option("--null", metavar="TEXT", multiple=True, help="CSV: also read this as missing, as in --null NA."),
+    click.option("--null", metavar="TEXT", multiple=True, help="CSV: also read this as missing, as in --null=-999."),
     click.option(
         "--date-format", metavar="FORMAT", help="Of dates held as text, such as %d/%m/%Y. By default, year first."
     ),

@@ -1,9 +1,8 @@
 """What each engine needs that the portable forms don't give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ibis import Table
-from ibis.backends.sql import compilers
 from ibis.expr import operations as ops
 
 from survsql.errors import InputError
@@ -11,7 +10,10 @@ from survsql.errors import InputError
 
 @dataclass(frozen=True)
 class Dialect:
+    # ibis's name for the engine.
     name: str
+    # Whose forms of SQL it gets: "duckdb", "postgres", "spark" or "portable".
+    family: str
     # Its `typeof`, and what that calls text. They let a query tell whether it runs where it was built for.
     fingerprint: tuple[str, str] | None = None
     has_hash: bool = False
@@ -41,6 +43,8 @@ class Dialect:
     raises_past_array_end: bool = False
     # Whatever its type says, each array has its own first index and number of dimensions.
     has_free_form_arrays: bool = False
+    # char(n), varchar, text and each ENUM are all text to ibis, but don't mix in a union or an array.
+    has_many_text_types: bool = False
     # A window's partition goes to one task.
     is_distributed: bool = False
     # Its analyser resolves one named step a pass, and by default gives up after 100 passes.
@@ -48,6 +52,7 @@ class Dialect:
 
 
 DUCKDB = Dialect(
+    "duckdb",
     "duckdb",
     ("typeof", "VARCHAR"),
     has_hash=True,
@@ -64,6 +69,7 @@ DUCKDB = Dialect(
 )
 POSTGRES = Dialect(
     "postgres",
+    "postgres",
     ("pg_typeof", "character varying"),
     zips_unnests=True,
     needs_forced_hash_joins=True,
@@ -71,10 +77,12 @@ POSTGRES = Dialect(
     skips_idle_scans=True,
     raises_on_underflow=True,
     has_free_form_arrays=True,
+    has_many_text_types=True,
     keeps_steps_nested=True,
 )
 SPARK = Dialect(
     "pyspark",
+    "spark",
     ("typeof", "string"),
     has_hash=True,
     has_double_literals=True,
@@ -83,18 +91,42 @@ SPARK = Dialect(
     limits_steps=True,
 )
 
-_BY_NAME = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "pyspark": SPARK, "spark": SPARK}
+PORTABLE = "portable"
+_BY_NAME = {
+    "duckdb": DUCKDB,
+    "postgres": POSTGRES,
+    "postgresql": POSTGRES,
+    "pyspark": SPARK,
+    "spark": SPARK,
+    "databricks": replace(SPARK, name="databricks"),
+}
 
 
 def dialect_named(name: str) -> Dialect:
-    if name.lower() in _BY_NAME:
-        return _BY_NAME[name.lower()]
-    if not hasattr(getattr(compilers, name.lower(), None), "compiler"):
-        raise InputError(f"Unknown dialect {name!r}. Use duckdb, postgres, spark or another ibis SQL backend.")
-    return Dialect(name.lower())
+    """An engine that survsql's queries have been run on. Others are refused, since SQL differs in small ways."""
+    if name.lower() not in _BY_NAME:
+        raise InputError(
+            f"survsql has not been run on {name!r}. It supports duckdb, postgres and spark (or databricks). "
+            "Export the columns to Parquet, or fetch them with .to_pyarrow(), and score that. "
+            'To try the query there anyway, give dialect="portable" (--dialect portable on the command line).',
+            "wrong_engine",
+        )
+    return _BY_NAME[name.lower()]
 
 
-def dialect_of(table: Table) -> Dialect:
+def portable(engine: str) -> Dialect:
+    """The plainest form of every query, for any engine that ibis can write SQL for."""
+    return Dialect(engine, engine if engine in ("duckdb", "postgres") else PORTABLE)
+
+
+def engine_of(table: Table) -> str:
     """The engine that holds `table`. Frames and bare schemas are DuckDB's."""
     stored = table.op().find((ops.DatabaseTable, ops.SQLQueryResult))
-    return dialect_named(stored[0].source.name) if stored else DUCKDB
+    return str(stored[0].source.name) if stored else DUCKDB.name
+
+
+def dialect_for(table: Table, name: str | None = None) -> Dialect:
+    """The dialect that the user named, or else the table's own."""
+    if name is not None and name.lower() == PORTABLE:
+        return portable(engine_of(table))
+    return dialect_named(name or engine_of(table))

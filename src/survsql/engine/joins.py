@@ -73,5 +73,7 @@ def as_lookup(table: Table, dialect: Dialect) -> Table:
 
 def _same(left: Value, right: Value, dialect: Dialect) -> BooleanValue:
     if dialect.needs_forced_hash_joins:
-        return ibis.array([left]) == ibis.array([right])
+        # Arrays of different types can't be compared, even where their elements can.
+        common = dt.highest_precedence([left.type(), right.type()])
+        return ibis.array([left.cast(common)]) == ibis.array([right.cast(common)])
     return left.identical_to(right)

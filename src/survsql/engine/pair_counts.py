@@ -5,20 +5,17 @@ from collections.abc import Sequence
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
-from sqlglot import exp
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
 from survsql.engine.pairs import PairSums
 from survsql.engine.running import running_sums
 from survsql.engine.steps import stack, step
-from survsql.engine.values import ZERO, call, double, only_if, ratio
+from survsql.engine.values import RANK_BY, ZERO, call, double, only_if, ratio
 
 _MOST_BANDS = 256
 _FEWEST_BANDS = 8
 _ROWS_PER_CELL = 8
-# ibis can't spell `rank(ORDER BY x)`, but it can call a function of that unquoted name.
-_ORDER_BY = exp.to_identifier("ORDER BY ", quoted=False)
 
 
 def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
@@ -56,9 +53,8 @@ def _within(rows: Table, lanes: Sequence[str]) -> Table:
         return ibis.rank().over(group_by=keys, order_by=[rows[name] for name in order])
 
     no_higher = ibis.window(group_by=keys, order_by=[rows.score, rows.later], rows=(None, 0))
-    by_position = call(_ORDER_BY, rows.later, returns="int32")
     rows = rows.mutate(
-        no_higher=call("rank", by_position, returns="int64", aggregate=True).over(no_higher) - 1,
+        no_higher=call(RANK_BY, rows.later, returns="int64", aggregate=True).over(no_higher) - 1,
         tied=rank("score", "later") - rank("score"),
     )
     rows = step("pair_counts", rows)

@@ -7,7 +7,7 @@ from ibis.expr import operations as ops
 from ibis.expr.types import BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
-from survsql.engine.values import INFINITY, ZERO, call, double, only_if
+from survsql.engine.values import INFINITY, ZERO, Flag, any_of, call, double, only_if
 
 
 def integer_behind(number: Value) -> Value | None:
@@ -76,3 +76,13 @@ def checksum(number: Value, dialect: Dialect) -> Value:
         whole = only_if(number.between(ZERO, double(1e12)), number * 1000).cast("int64")
     # PostgreSQL would add up wider integers as decimals.
     return (whole % 1_000_003 + 1).cast("int32").sum()
+
+
+def compares_nan(value: Value) -> Flag:
+    """Whether `value` rests on a comparison with NaN, which the engines take for the largest number."""
+    tests = value.op().find((ops.Comparison, ops.Between, ops.InValues, ops.Cast, ops.IsNan), filter=ops.Value)
+    if any(isinstance(test, ops.IsNan) for test in tests):
+        return False  # The user has dealt with it.
+    compared = (side for test in tests if test.dtype.is_boolean() for side in test.__children__)
+    numbers = dict.fromkeys(side for side in compared if side.dtype.is_floating() and side.relations)
+    return any_of(*(side.to_expr().notnull() & is_missing(double(side.to_expr())) for side in numbers))

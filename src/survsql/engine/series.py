@@ -15,6 +15,9 @@ from survsql.engine.values import FROM_START, ONE, ZERO, all_of, any_of, call, c
 
 type Series = list[Value] | ArrayValue
 
+# PostgreSQL allows 1,664 columns in a select.
+MOST_CARRIED = 1200
+
 
 def as_array(series: Series) -> ArrayValue:
     return ibis.array(series) if isinstance(series, list) else series
@@ -121,6 +124,8 @@ def spread(table: Table, keep: Mapping[str, Value], series: Mapping[str, Series]
 
 def carry(series: Mapping[str, Series]) -> tuple[dict[str, Value], Callable[[Table], dict[str, Series]]]:
     """Columns that take `series` through joins, and a way to read them back. Constants need none."""
+    if sum(len(each) for each in series.values() if isinstance(each, list)) > MOST_CARRIED:
+        series = {name: as_array(each) for name, each in series.items()}
     names: dict[object, str] = {}
     columns = {}
     for each in series.values():

@@ -5,17 +5,34 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import sqlglot
 from ibis.backends.sql import compilers
 from ibis.backends.sql.compilers.base import SQLGlotCompiler
+from ibis.expr import datatypes as dt
+from ibis.expr import operations as ops
 from ibis.expr.types import Expr
 from sqlglot import exp
 
-from survsql.engine.dialects import POSTGRES, SPARK, Dialect
+from survsql.engine.dialects import POSTGRES, Dialect
+from survsql.engine.spellings import is_spelled, spell
 from survsql.engine.steps import FENCE, SETTLED, STEP_PREFIX, UNSTORED, sources_of
 from survsql.engine.tidy import tidy
-from survsql.engine.values import FROM_START, LAST_KNOWN, PARAMETER
+from survsql.engine.values import FROM_START, LAST_KNOWN, PARAMETER, RANK_BY
 
 _SERIAL = re.compile(r"_\d+$")
+
+
+class _DuckDBCompiler(compilers.DuckDBCompiler):  # type: ignore[misc]
+    """With the setting `integer_division`, DuckDB would round the quotient of two integers."""
+
+    __slots__ = ()
+
+    def visit_Divide(self, op: ops.Divide, *, left: exp.Expression, right: exp.Expression) -> exp.Expression:
+        are_whole = op.left.dtype.is_integer() and op.right.dtype.is_integer()
+        return super().visit_Divide(op, left=self.cast(left, dt.float64) if are_whole else left, right=right)
+
+    def visit_FloorDivide(self, op: ops.FloorDivide, *, left: exp.Expression, right: exp.Expression) -> exp.Expression:
+        return super().visit_FloorDivide(op, left=self.cast(left, dt.float64), right=right)
 
 
 class _SparkCompiler(compilers.PySparkCompiler):  # type: ignore[misc]
@@ -26,11 +43,15 @@ class _SparkCompiler(compilers.PySparkCompiler):  # type: ignore[misc]
 
 
 def _compiler(dialect: Dialect) -> SQLGlotCompiler:
-    return _SparkCompiler() if dialect == SPARK else getattr(compilers, dialect.name).compiler
+    if dialect.name == "duckdb":
+        return _DuckDBCompiler()
+    # Databricks runs Spark's SQL, whose compiler is the one that is tested.
+    is_spark = dialect.name in ("pyspark", "databricks")
+    return _SparkCompiler() if is_spark else getattr(compilers, dialect.name).compiler
 
 
 def syntax_tree(expr: Expr, dialect: Dialect) -> exp.Expression:
-    return _editable(_compiler(dialect).to_sqlglot(expr))
+    return _editable(_compiler(dialect).to_sqlglot(expr), dialect)
 
 
 def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, set[str]]]:
@@ -77,17 +98,31 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
     return tree, read
 
 
-def _editable(node: Any) -> Any:
+def _editable(node: Any, dialect: Dialect) -> Any:
     """A copy that sqlglot can walk and edit. ibis shares nodes between parents, and puts some in tuples."""
+    if isinstance(node, list | tuple):
+        return [_editable(item, dialect) for item in node]
+    if not isinstance(node, exp.Expression):
+        return node
+    parts = {key: _editable(argument, dialect) for key, argument in node.args.items()}
     if isinstance(node, exp.Anonymous) and node.name.lower() == LAST_KNOWN:
-        return exp.IgnoreNulls(this=exp.LastValue(this=_editable(node.expressions[0])))
+        return exp.IgnoreNulls(this=exp.LastValue(this=parts["expressions"][0]))
     if isinstance(node, exp.Anonymous) and node.name.lower() == FROM_START:
-        array, steps = _editable(node.expressions)
+        array, steps = parts["expressions"]
         first = exp.Anonymous(this="ARRAY_LOWER", expressions=[array.copy(), exp.Literal.number(1)])
         return exp.Bracket(this=exp.Paren(this=array), expressions=[exp.Add(this=first, expression=steps)])
-    if isinstance(node, exp.Expression):
-        return type(node)(**{key: _editable(argument) for key, argument in node.args.items()})
-    return [_editable(item) for item in node] if isinstance(node, list | tuple) else node
+    if isinstance(node, exp.Anonymous) and node.name.lower() == RANK_BY:
+        ascending = exp.Ordered(this=parts["expressions"][0], desc=False, nulls_first=False)
+        return exp.Anonymous(this="RANK", expressions=[exp.Order(expressions=[ascending])])
+    if isinstance(node, exp.Anonymous) and is_spelled(node):
+        return spell(node, parts["expressions"], dialect)
+    if isinstance(node, exp.Lambda) and dialect.name == "duckdb":
+        # Before 30.21, sqlglot would write `x -> ...`, which DuckDB 2.0 rejects.
+        parts["colon"] = True
+    if node.key in ("arraysort", "sortarray") and dialect.name == "duckdb":
+        # Left out, the direction is the connection's setting.
+        return exp.Anonymous(this="LIST_SORT", expressions=[parts["this"], exp.Literal.string("ASC")])
+    return type(node)(**parts)
 
 
 def fill_parameters(tree: exp.Expression, sql_for: Callable[[str], str]) -> None:
@@ -97,4 +132,8 @@ def fill_parameters(tree: exp.Expression, sql_for: Callable[[str], str]) -> None
 
 
 def render(tree: exp.Expression, dialect: Dialect, *, pretty: bool = False) -> str:
-    return str(tree.sql(dialect=_compiler(dialect).dialect, pretty=pretty, copy=False, max_text_width=120))
+    writer = sqlglot.Dialect.get_or_raise(_compiler(dialect).dialect)
+    if dialect.name == "duckdb":
+        # A setting decides where DuckDB sorts NULL. Told that it comes first, sqlglot writes NULLS LAST out.
+        writer.NULL_ORDERING = "nulls_are_small"
+    return str(tree.sql(dialect=writer, pretty=pretty, copy=False, max_text_width=120))

@@ -15,7 +15,7 @@ from ibis import Table
 from ibis.expr import operations as ops
 from sqlglot import exp
 
-from survsql.engine.dialects import Dialect, dialect_named, dialect_of
+from survsql.engine.dialects import PORTABLE, Dialect, dialect_for, dialect_named, portable
 from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
 from survsql.engine.steps import STEP_PREFIX, step_name
 from survsql.errors import InputError
@@ -92,9 +92,10 @@ def to_sql(expr: Table, dialect: str | None = None) -> str:
     It needs no driver and no connection, so the cohort's table may be a bare `ibis.table(schema, name=)`.
     """
     marks = {view: _BUILT_FOR.search(view.query[-50:]) for view in expr.op().find(ops.SQLStringView)}
-    built = {mark[1] for mark in marks.values() if mark} or {dialect or dialect_of(expr).name}
-    target = dialect_named(dialect or min(built))
-    if {dialect_named(name) for name in built} != {target}:
+    built = {mark[1] for mark in marks.values() if mark} or {dialect_for(expr, dialect).name}
+    # Only the engine's name matters from here on, since the forms of the query have been chosen.
+    target = portable(min(built)) if dialect is None or dialect in (PORTABLE, *built) else dialect_named(dialect)
+    if built != {target.name}:
         raise InputError(
             f"This result was built for {' and '.join(sorted(built))}, not for {target.name}. "
             f"Build it from Cohort(..., dialect={target.name!r}).",

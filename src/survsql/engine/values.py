@@ -8,6 +8,7 @@ from functools import cache, reduce
 from typing import Any
 
 import ibis
+import numpy as np
 from ibis.expr.types import BooleanValue, Value
 
 from survsql.engine.dialects import Dialect
@@ -38,7 +39,7 @@ def is_between(option: Any, low: float, high: float, *, ends: bool) -> Flag:
     """For checking an argument. A macro's NULL passes, since it means "left out"."""
     if isinstance(option, Value):
         low, high = double(low), double(high)
-    elif isinstance(option, bool) or not isinstance(option, numbers.Real):
+    elif isinstance(option, bool | np.timedelta64) or not isinstance(option, numbers.Real):
         return False
     within = (option >= low) & (option <= high) if ends else (option > low) & (option < high)
     return within.coalesce(True) if isinstance(option, Value) else bool(within)
@@ -232,6 +233,8 @@ def runs_elsewhere(dialect: Dialect) -> Flag:
 PARAMETER = "survsql_parameter"
 LAST_KNOWN = "survsql_last_known"
 FROM_START = "survsql_from_start"
+# `rank(ORDER BY x)`: the rank by x among the rows of the frame.
+RANK_BY = "survsql_rank_by"
 
 
 def last_known(value: Value) -> Value:

@@ -9,27 +9,27 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from survsql.errors import InputError
-from survsql.inputs.columns import library_of, with_plain_labels
+from survsql.inputs.columns import DURATIONS
+from survsql.inputs.frames import arrow_column, library_of
 
-_MEANS_CENSORED = re.compile(r"cens|alive$|0$", re.IGNORECASE)
+_MEANS_CENSORED = re.compile(r"cens|(alive|false|0|0\.0)$", re.IGNORECASE)
 
 
 def as_column(values: Any, argument: str) -> pa.Array | pa.ChunkedArray:
     """One value a row. A categorical stays a dictionary only if the order of its levels was declared."""
     library = library_of(values)
     try:
-        if isinstance(values, pa.Array | pa.ChunkedArray):
-            return values
-        if library == "polars" and hasattr(values, "dtype"):
-            return (values.cast(str) if str(values.dtype).startswith("Categorical") else values).to_arrow()
-        if library == "pandas" and values.ndim == 1:
-            return pa.array(with_plain_labels(values), from_pandas=True)
+        is_series = library in ("pandas", "polars") and hasattr(values, "dtype")
+        if is_series or isinstance(values, pa.Array | pa.ChunkedArray):
+            return arrow_column(values)
         array = np.asanyarray(values)
-        if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        if array.dtype.kind == "T" or (array.dtype.kind in "US" and not isinstance(values, np.ndarray)):
             array = np.asarray(values, dtype=object)  # NumPy would have turned a NaN among labels into "nan".
         if array.ndim != 1 and array.shape[1:] != (1,):
             raise InputError(f"{argument} must have shape (n,), but has shape {array.shape}.", "wrong_length")
         array = array.reshape(-1)
+        if array.dtype.kind == "m":
+            raise TypeError(DURATIONS)
         native = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
         return pa.array(
             array.astype(native, copy=False), from_pandas=array.dtype == object and np.ma.isMA(array) is False
@@ -48,13 +48,12 @@ def levels_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 
 def check_first_level(column: pa.Array | pa.ChunkedArray, argument: str) -> None:
-    """`astype("category")` sorts the labels, so the first is censored only by luck."""
-    levels = levels_of(column)
-    is_sorted_text = levels and all(isinstance(level, str) for level in levels) and levels == sorted(levels)
-    if is_sorted_text and not column.type.ordered and not _MEANS_CENSORED.match(levels[0]):
+    """`astype("category")` sorts the labels and Arrow lists them as they come, so the first may be any."""
+    levels = [str(level) for level in levels_of(column)]
+    if levels and not column.type.ordered and not _MEANS_CENSORED.match(levels[0]):
         raise InputError(
-            f"The levels of {argument} are merely in alphabetical order ({', '.join(levels[:10])}), "
-            "so say which is censored, with censored=.",
+            f"The levels of {argument} ({', '.join(levels[:10])}) are merely in alphabetical order, or in order of "
+            "appearance. Say which is censored, with censored=.",
             "censored_not_given",
         )
 
@@ -62,13 +61,15 @@ def check_first_level(column: pa.Array | pa.ChunkedArray, argument: str) -> None
 def as_numbers(values: Any, argument: str) -> NDArray[np.floating]:
     """An array of any shape, without a copy if it is of floats already."""
     try:
-        if np.ma.isMaskedArray(values):
+        if np.ma.isMaskedArray(values) and values.dtype.kind not in "mM":
             values = np.ma.filled(values.astype(float), np.nan)
         elif library_of(values) == "pandas":
+            if any(dtype.kind in "mM" for dtype in (values.dtypes if values.ndim == 2 else [values.dtype])):
+                raise TypeError(DURATIONS)
             values = values.to_numpy(dtype=float, na_value=np.nan)
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
-            raise TypeError(f"it is {array.dtype}")
+            raise TypeError(f"it is {array.dtype}. {DURATIONS if array.dtype.kind == 'm' else ''}")
         return array if array.dtype in (np.float32, np.float64) else array.astype(float)
     except (ValueError, TypeError) as error:
         raise InputError(f"{argument} must be an array of numbers: {error}") from error

@@ -65,6 +65,8 @@ class Call:
             if isinstance(response, Surv) and not isinstance(given, Surv):
                 raise InputError("The response is a Surv, so train must be one too. For a table, use a formula.")
             self._train = Sample(given, None) if isinstance(given, Surv) else Sample(response, given, "train")
+        if options.get("train_weight") is not None and self._train is None:
+            raise InputError("train_weight gives the weights of train, so give train too.")
         self._train_side = None if self._train is None else self._training(self._train, weight)
         self.id: str | None = None
 
@@ -142,9 +144,12 @@ class Call:
     def _checked_train(self, outcome: Any) -> Side | None:
         if self._train is None or self._train_side is None:
             return None
-        theirs = self._train_side.outcome.with_levels(self._train.levels()).censored
-        if theirs is not None and label_key(theirs) != label_key(0 if outcome.censored is None else outcome.censored):
-            raise InputError(f"In train, {theirs!r} means censored, but not in the response. Code them alike.")
+        ours = outcome.censored or (0,)
+        # Levels whose order nobody chose say nothing about which is censored.
+        levels = self._train.levels() if self._train.has_ordered_levels else ()
+        theirs = self._train_side.outcome.with_levels(levels).censored
+        if theirs is not None and not set(map(label_key, theirs)) <= set(map(label_key, ours)):
+            raise InputError(f"In train, {theirs[0]!r} means censored, but not in the response. Code them alike.")
         return self._train_side
 
     def _raise_or_warn(self, result: pa.Table, all_warnings: bool) -> None:

@@ -30,6 +30,16 @@ def stays_lazy(sample: Sample, train: Sample | None) -> bool:
 
 
 def execute(query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None) -> pa.Table:
+    try:
+        return _execute(query, sample, train, horizons)
+    except RuntimeError as error:
+        # DuckDB turns Ctrl-C into an error that `except Exception` would swallow.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _execute(query: Query, sample: Sample, train: Sample | None, horizons: tuple[float, ...] | None) -> pa.Table:
     if not stays_lazy(sample, train):
         inputs = [side.in_memory() for side in (sample, train) if side is not None]
         tables, schemas = zip(*inputs, strict=True)

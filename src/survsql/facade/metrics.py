@@ -2,16 +2,16 @@
 
 `surv` is a `Surv`, an `Outcome` or a formula. Predictions are arrays, or the names of columns of `data`. Invalid input
 raises `ValueError`; a value that is not estimable is NaN, with a warning. `Options` lists the further keywords.
+`survival=True` says that the predictions are survival probabilities, not incidences.
 """
 
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from survsql.facade.call import Call, Options, tau_of, times_of
-from survsql.facade.predictions import by_cause, curve, highest_code
+from survsql.facade.predictions import by_cause, curve
 
 
 def _at_times(call: Call, metric: str, values: Any, times: Any, argument: str, **options: Any) -> NDArray[np.float64]:
@@ -27,44 +27,81 @@ def _one_number(
 
 
 def brier_score_incidence(
-    surv: Any, incidence_prob: Any, times: Any, *, data: Any = None, cause: Any, **options: Unpack[Options]
+    surv: Any,
+    incidence_prob: Any,
+    times: Any,
+    *,
+    data: Any = None,
+    cause: Any,
+    survival: bool = False,
+    **options: Unpack[Options],
 ) -> NDArray[np.float64]:
     """The IPCW Brier score of `cause` at each of `times`, for incidences of shape (subjects, times)."""
     return _at_times(
-        Call(surv, data, options), "brier_score_incidence", incidence_prob, times, "incidence_prob", cause=cause
+        Call(surv, data, options),
+        "brier_score_incidence",
+        incidence_prob,
+        times,
+        "incidence_prob",
+        cause=cause,
+        survival=survival,
     )
 
 
 def brier_score(
-    surv: Any, survival_prob: Any, times: Any, *, data: Any = None, **options: Unpack[Options]
+    surv: Any, survival_prob: Any, times: Any, *, data: Any = None, survival: bool = True, **options: Unpack[Options]
 ) -> NDArray[np.float64]:
     """The IPCW Brier score of survival probabilities, of shape (subjects, times). Any event counts."""
-    return _at_times(Call(surv, data, options), "brier_score", survival_prob, times, "survival_prob", survival=True)
+    return _at_times(Call(surv, data, options), "brier_score", survival_prob, times, "survival_prob", survival=survival)
 
 
 def integrated_brier_score_incidence(
-    surv: Any, incidence_prob: Any, times: Any, *, data: Any = None, cause: Any = None, **options: Unpack[Options]
+    surv: Any,
+    incidence_prob: Any,
+    times: Any,
+    *,
+    data: Any = None,
+    cause: Any = None,
+    survival: bool = False,
+    **options: Unpack[Options],
 ) -> float:
     """The trapezoid of `brier_score_incidence` over `times`, divided by their span."""
     call = Call(surv, data, options)
     return _one_number(
-        call, "integrated_brier_score_incidence", incidence_prob, times_of(times), "incidence_prob", cause=cause
+        call,
+        "integrated_brier_score_incidence",
+        incidence_prob,
+        times_of(times),
+        "incidence_prob",
+        cause=cause,
+        survival=survival,
     )
 
 
 def integrated_brier_score(
-    surv: Any, survival_prob: Any, times: Any, *, data: Any = None, **options: Unpack[Options]
+    surv: Any, survival_prob: Any, times: Any, *, data: Any = None, survival: bool = True, **options: Unpack[Options]
 ) -> float:
     """The trapezoid of `brier_score` over `times`, divided by their span."""
     call = Call(surv, data, options)
-    return _one_number(call, "integrated_brier_score", survival_prob, times_of(times), "survival_prob", survival=True)
+    return _one_number(
+        call, "integrated_brier_score", survival_prob, times_of(times), "survival_prob", survival=survival
+    )
 
 
 def ipa(
-    surv: Any, incidence_prob: Any, times: Any, *, data: Any = None, cause: Any = None, **options: Unpack[Options]
+    surv: Any,
+    incidence_prob: Any,
+    times: Any,
+    *,
+    data: Any = None,
+    cause: Any = None,
+    survival: bool = False,
+    **options: Unpack[Options],
 ) -> NDArray[np.float64]:
     """The share of the marginal model's Brier score that the model removes, at each of `times`."""
-    return _at_times(Call(surv, data, options), "ipa", incidence_prob, times, "incidence_prob", cause=cause)
+    return _at_times(
+        Call(surv, data, options), "ipa", incidence_prob, times, "incidence_prob", cause=cause, survival=survival
+    )
 
 
 def accuracy_in_time(
@@ -77,18 +114,23 @@ def accuracy_in_time(
     """
     call, horizons = Call(surv, data, options), times_of(times, may_repeat=True)
     curves = by_cause(call.sample, incidence_probs, horizons, call.outcome.causes)
-    is_cube = next(iter(curves.values())).matrix is not None if curves else False
-    if call.outcome.causes is None and call.outcome.censored is None and is_cube and highest_code(call.sample):
-        # The codes 0..K declare every cause up to K, with or without events.
-        call.outcome = replace(call.outcome, causes=tuple(curves))
     return call.estimates("accuracy_in_time", curves, horizons, weighted=bool(weighted))
 
 
 def time_dependent_auc(
-    surv: Any, marker: Any, times: Any, *, data: Any = None, cause: Any = None, **options: Unpack[Options]
+    surv: Any,
+    marker: Any,
+    times: Any,
+    *,
+    data: Any = None,
+    cause: Any = None,
+    survival: bool = False,
+    **options: Unpack[Options],
 ) -> NDArray[np.float64]:
     """The AUC for having `cause` by each of `times`. `marker` has shape (subjects,) or (subjects, times)."""
-    return _at_times(Call(surv, data, options), "time_dependent_auc", marker, times, "marker", cause=cause)
+    return _at_times(
+        Call(surv, data, options), "time_dependent_auc", marker, times, "marker", cause=cause, survival=survival
+    )
 
 
 def concordance_index(
@@ -106,10 +148,23 @@ def concordance_index_ipcw(
 
 
 def concordance_index_incidence(
-    surv: Any, incidence: Any, tau: float, *, data: Any = None, cause: Any = None, **options: Unpack[Options]
+    surv: Any,
+    incidence: Any,
+    tau: float,
+    *,
+    data: Any = None,
+    cause: Any = None,
+    survival: bool = False,
+    **options: Unpack[Options],
 ) -> float:
     """Wolbers' C of the predicted incidence of `cause` at `tau`."""
     horizons = tau_of(np.nan if tau is None else tau)
     return _one_number(
-        Call(surv, data, options), "concordance_index_incidence", incidence, horizons, "incidence", cause=cause
+        Call(surv, data, options),
+        "concordance_index_incidence",
+        incidence,
+        horizons,
+        "incidence",
+        cause=cause,
+        survival=survival,
     )

@@ -15,7 +15,7 @@ from survsql.engine.values import any_of, choose, first_match, negate, null
 from survsql.errors import InputError
 from survsql.facade.formula import Term, parse_formula, parse_term
 from survsql.inputs.columns import resolve, resolve_number
-from survsql.inputs.labels import FixedLabels, Status, label_key, label_text
+from survsql.inputs.labels import FixedLabels, Status, label_key, label_list, label_text
 
 _NO_EVENT = "(no event)"
 
@@ -26,7 +26,7 @@ class Outcome:
 
     # A time and a status for each endpoint. There is one, unless they compete to be first.
     endpoints: tuple[tuple[str, Term], ...]
-    censored: Any = None
+    censored: tuple[Any, ...] | None = None
     causes: tuple[Any, ...] | None = None
     takes_first: bool = False
     # The causes are a categorical's levels.
@@ -52,7 +52,7 @@ class Outcome:
         if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
             raise InputError("endpoints must be {label: (time column, status column)}, with at least one label.")
         return cls(
-            tuple((time, term_of(status)) for time, status in pairs), _NO_EVENT, tuple(endpoints), takes_first=True
+            tuple((time, term_of(status)) for time, status in pairs), (_NO_EVENT,), tuple(endpoints), takes_first=True
         )
 
     @classmethod
@@ -65,14 +65,20 @@ class Outcome:
             return self
         if self.censored is not None or self.causes is not None:
             raise InputError("The response already says what is censored. Leave out censored= and causes=.")
-        return replace(self, censored=censored, causes=None if causes is None else tuple(causes))
+        censored = label_list(censored) or None
+        return replace(self, censored=censored, causes=None if causes is None else label_list(causes))
 
     def with_levels(self, levels: Sequence[Any]) -> Outcome:
         """Take a categorical's levels as the causes. The first is censored, unless another was named."""
         if self.causes is not None or not levels:
             return self
-        censored = levels[0] if self.censored is None else self.censored
-        causes = {label_key(level): level for level in reversed(levels) if label_key(level) != label_key(censored)}
+        censored = self.censored or (levels[0],)
+        keys = set(map(label_key, censored))
+        # A code for censored may go unused, unless 0 would then be taken for a cause.
+        if keys.isdisjoint(known := set(map(label_key, levels))) and any(isinstance(x, str) or x == 0 for x in known):
+            listed = ", ".join(map(label_text, levels[:20]))
+            raise InputError(f"No level of the status is {label_text(censored[0])}. It has: {listed}.", "unknown_label")
+        causes = {label_key(level): level for level in reversed(levels) if label_key(level) not in keys}
         in_order = tuple(level for level in dict.fromkeys(levels) if level in causes.values())
         return replace(self, censored=censored, causes=in_order, has_levels=True)
 
@@ -150,15 +156,14 @@ def check_compared_labels(term: Term, labels_in: Callable[[str], Sequence[Any]])
 
 
 def _evaluate(table: Table, term: Term) -> Value:
-    return evaluate(resolve(table, term.column, "status"), term)
+    column = resolve(table, term.column, "status")
+    return column if term.form == "column" else compared(Status.of(column, term.column), term)
 
 
-def evaluate(column: Value, term: Term) -> Value:
-    if term.form == "column":
-        return column
-    status = Status.of(column, term.column)
+def compared(status: Status, term: Term) -> Value:
+    """The value of a term that is more than a bare column."""
     if status.word is None and (words := [value for value in term.values if isinstance(label_key(value), str)]):
-        raise InputError(f"{term.column} is {column.type()}, so it is never {words[0]!r}.", "unknown_label")
+        raise InputError(f"{term.column} holds numbers, so it is never {words[0]!r}.", "unknown_label")
     levels = FixedLabels([label_text(value) for value in term.values], "The formula")
     if term.form == "factor":
         position = levels.position(status)

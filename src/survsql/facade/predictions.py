@@ -87,6 +87,8 @@ def by_model(sample: Sample, models: Any, times: Sequence[float]) -> dict[Any, C
         return {None: curve(sample, models, times, "models")}
     if not models:
         raise InputError("There are no models to score.")
+    if len(set(map(str, models))) < len(models):
+        raise InputError(f"Models need different names, but they are {list(models)}.")
     return {str(name): curve(sample, value, times, str(name)) for name, value in models.items()}
 
 
@@ -111,12 +113,12 @@ def by_cause(sample: Sample, value: Any, times: Sequence[float], causes: Sequenc
 
 
 def highest_code(sample: Sample) -> int | None:
-    """K, if the status holds the codes 0..K. Anything else is for the query to judge."""
+    """K, if the status holds the codes 0..K, with none absent. Anything else is for the query to judge."""
     name = sample.outcome.plain_status
     if name is None:
         return 1
     column = sample.column(name)
     if not any(is_type(column.type) for is_type in (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)):
         return None
-    ends = pc.min_max(column).as_py()
-    return max(1, int(ends["max"])) if ends["min"] == 0 and ends["max"] <= MOST_CAUSES else None
+    codes = set(pc.unique(column).to_pylist())
+    return len(codes) - 1 if 1 < len(codes) <= MOST_CAUSES + 1 and codes == set(range(len(codes))) else None

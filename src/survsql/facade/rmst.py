@@ -47,7 +47,9 @@ def ipcw_rmst_rmse(
     if not is_between(support_threshold, 0, math.inf, ends=False):
         raise InputError("support_threshold must be a positive finite value.")
     call, curves = _call((train_time, train_event), (test_time, test_event), predicted_rmst, data, options)
-    result = call.table("ipcw_rmst_rmse", curves, tau_of(tau), support_threshold=float(support_threshold))
+    result = call.table(
+        "ipcw_rmst_rmse", curves, tau_of(tau), all_warnings=True, support_threshold=float(support_threshold)
+    )
     return {name: float(result[name].to_numpy()[0]) for name in FIELDS}
 
 

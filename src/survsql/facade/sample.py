@@ -98,6 +98,12 @@ class Sample:
             check_first_level(self.column(name), name)
         return levels_of(self.column(name))
 
+    @property
+    def has_ordered_levels(self) -> bool:
+        name = self.outcome.plain_status
+        is_enum = name not in self._arrays and sources.is_lazy(self.source)
+        return name is not None and (is_enum or getattr(self.column(name).type, "ordered", False))
+
     def labels_in(self, name: str) -> list[Any]:
         """Those that a column has or declares."""
         name = column_named(name, self.names, "status")

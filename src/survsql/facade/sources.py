@@ -10,7 +10,8 @@ from ibis.expr import operations as ops
 
 from survsql.errors import InputError
 from survsql.facade.arrays import as_column
-from survsql.inputs.columns import as_table, library_of
+from survsql.inputs.columns import as_table
+from survsql.inputs.frames import library_of, marking_repeats
 
 
 def as_source(data: Any, argument: str) -> Any:
@@ -42,7 +43,7 @@ def column_names(source: Any) -> list[str]:
         if isinstance(source, Mapping)
         else source.columns
     )
-    return [name for name in names if isinstance(name, str)]
+    return marking_repeats([name for name in names if isinstance(name, str)])
 
 
 def quoted(name: str) -> str:

@@ -13,6 +13,7 @@ from ibis.expr.types import Value
 
 from survsql.engine import series
 from survsql.engine.series import Series
+from survsql.engine.spellings import as_text
 from survsql.engine.steps import where
 from survsql.engine.values import Flag, all_of, any_of, combine, double, doubles, text
 from survsql.errors import InputError
@@ -20,7 +21,7 @@ from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.columns import Column, check_comparable, resolve, resolve_number
 from survsql.inputs.curves import Curves
 from survsql.inputs.horizons import checked_horizons
-from survsql.inputs.labels import FixedLabels, Labels, Status, label_key
+from survsql.inputs.labels import FixedLabels, Labels, Status, label_key, resolve_status
 from survsql.inputs.predictions import DEFAULT_MODEL, MARGINAL_MODEL, Block, Kind, Predictions, Screen, screen
 
 # Up to here a list is read as a column per element. That is quicker than unnesting it, but slower to plan.
@@ -138,7 +139,7 @@ def _for_cause(cohort: Cohort, curves: Curves, cause: Labels) -> Curves:
 
 
 def _cause_of(table: Table, curves: Curves) -> Status:
-    return Status.of(resolve(table, curves.cause, "cause", "the predictions' table"), "the cause column")
+    return resolve_status(table, curves.cause, "cause", "the predictions' table")
 
 
 def _curves(curves: Any) -> Curves:
@@ -225,7 +226,7 @@ def _block(cohort: Cohort, curves: Curves, kind: Kind, name: str, model: str) ->
 
     horizons: Series
     if curves.layout == "long":
-        horizons = [resolve_number(table, curves.times, "The curves' time", place)]
+        horizons = [_horizon_column(table, curves.times, place)]
     else:
         horizons = list(map(double, curves.times)) if isinstance(values, list) else doubles(curves.times)
     return Block(
@@ -233,9 +234,16 @@ def _block(cohort: Cohort, curves: Curves, kind: Kind, name: str, model: str) ->
         horizons,
         {name: values},
         screen(values, wrong_length, curves.fixed_times, kind, cohort.dialect),
-        text(model) if curves.model is None else resolve(table, curves.model, "model", place).cast("string"),
+        text(model) if curves.model is None else as_text(resolve(table, curves.model, "model", place)),
         _id(cohort, table, place),
     )
+
+
+def _horizon_column(table: Table, column: Column, place: str) -> Value:
+    """By way of text, a float32's 2.3 becomes 2.3, and not a little less."""
+    number = resolve_number(table, column, "The curves' time", place)
+    given = resolve(table, column, "The curves' time", place)
+    return double(given.cast("string")) if given.type().is_float32() else number
 
 
 def _id(cohort: Cohort, table: Table, place: str) -> Value | None:

@@ -1,15 +1,17 @@
 """What the outcomes are."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
+import pyarrow as pa
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.dialects import dialect_named, dialect_of
+from survsql.engine.dialects import Dialect, dialect_for
 from survsql.engine.series import Series
+from survsql.engine.spellings import as_text, is_enum
 from survsql.engine.values import ONE, Flag, Text, choose
 from survsql.errors import InputError
 from survsql.inputs.columns import (
@@ -22,7 +24,9 @@ from survsql.inputs.columns import (
     resolve,
     resolve_number,
 )
-from survsql.inputs.labels import FixedLabels, Labels, Status, one_label
+from survsql.inputs.dates import StatusAsOf
+from survsql.inputs.frames import as_arrow, is_frame
+from survsql.inputs.labels import FixedLabels, Labels, Status, label_list, resolve_status
 from survsql.inputs.problems import Check
 
 CONVENTIONS = ("standard", "greenwood", "survfm", "sksurv")
@@ -40,6 +44,10 @@ class Outcomes:
     by: list[Value]
     strata: list[Value]
     has_id: Flag
+    # The status before `follow_up` wrote the censored label on some rows.
+    recorded: Status
+    # Whether the status is a categorical or an ENUM, whose levels declare the causes.
+    has_levels: Flag
 
 
 class Cohort:
@@ -49,8 +57,9 @@ class Cohort:
         table: An ibis table, or a pandas, Polars, Arrow or Spark frame.
         time: Time to the event or to censoring. Columns are names or deferred expressions.
         status: What happened at that time: boolean, integer code or text.
-        censored: The status that means censored. Left out, it is 0 or false.
-        causes: The declared causes, including any with no events.
+        censored: The status that means censored, or a list of them. Left out, it is 0 or false.
+        causes: The statuses that end follow-up for good, including any with no events. Several must be declared,
+            unless they are the levels of a categorical or the codes 1 to K.
         by: Score each group of these columns on its own. NULL is a group.
         weight: A sampling weight, used in the censoring curve too.
         id: Identifies a subject. Needed for long rows and for predictions in a table of their own.
@@ -58,7 +67,7 @@ class Cohort:
         censoring_by: Fit one censoring curve per stratum of these columns, and pool the score.
         drop_missing: Leave out subjects with a missing value, instead of refusing their group.
         convention: "standard", or the package whose handling of tied times to reproduce.
-        dialect: The engine to build for. Left out, it is the table's own.
+        dialect: The engine to build for. Left out, it is the table's own. "portable" tries any other.
     """
 
     censored: Labels
@@ -76,6 +85,9 @@ class Cohort:
     drop_missing: Flag
     convention: Text
     names: dict[str, Text]
+    has_dates: bool = False
+    # In which language a message shows an option to paste.
+    language: Literal["python", "sql", "shell"] = "python"
     # What a macro can check only when it runs.
     argument_checks: Sequence[Check] = ()
 
@@ -96,8 +108,8 @@ class Cohort:
         convention: str = "standard",
         dialect: str | None = None,
     ) -> None:
-        table = as_table(table, "table")
-        self.dialect = dialect_of(table) if dialect is None else dialect_named(dialect)
+        table, are_levels = _with_categoricals(table, "table")
+        self.dialect = dialect_for(table, dialect)
         self.by_names = [column_named(name, table.columns, "by") for name in name_list(by, "by")]
         self.strata_names = [
             found
@@ -106,30 +118,35 @@ class Cohort:
         ]
         self.id = id
 
-        def outcomes(source: Table, place: str, id: Column | None) -> Outcomes:
+        self.has_dates = isinstance(status, StatusAsOf)
+        recorded = status.recorded if isinstance(status, StatusAsOf) else status
+
+        def outcomes(source: Table, place: str, id: Column | None, are_levels: Collection[str]) -> Outcomes:
             return Outcomes(
                 source,
                 resolve_number(source, time, "time", place),
-                Status.of(resolve(source, status, "status", place), describe(status)),
+                resolve_status(source, status, "status", place),
                 ONE if weight is None else resolve_number(source, weight, "weight", place),
                 None if id is None else resolve(source, id, "id", place),
                 [resolve(source, name, "by", place) for name in self.by_names],
                 [resolve(source, name, "censoring_by", place) for name in self.strata_names],
                 has_id=id is not None,
+                recorded=(found := resolve_status(source, recorded, "status", place)),
+                has_levels=_has_levels(source, describe(status), found, are_levels),
             )
 
-        self.scored = outcomes(table, "the table", id)
+        self.scored = outcomes(table, "the table", id, are_levels)
         self.train: Outcomes | None = None
         if train is not None:
-            train = as_table(train, "train")
+            train, are_levels = _with_categoricals(train, "train")
             lacks_id = isinstance(id, str) and id not in train.columns
-            self.train = outcomes(train, "train", None if lacks_id else id)
-            _check_alike(self.train, self.scored)
+            self.train = outcomes(train, "train", None if lacks_id else id, are_levels)
+            self.scored, self.train = _made_alike(self.scored, self.train, self.dialect)
 
-        self.censored = one_label(censored, "censored")
-        self.causes = FixedLabels([causes] if isinstance(causes, str | int) else [*(() if causes is None else causes)])
-        if self.censored.given and self.censored.within(self.causes):
-            raise InputError(f"{censored!r} is both the censored status and one of the causes.")
+        self.censored = FixedLabels(label_list(censored), "censored")
+        self.causes = FixedLabels(label_list(causes))
+        if self.censored.overlaps(self.causes):
+            raise InputError(f"A label is both censored ({self.censored.shown}) and a cause ({self.causes.shown}).")
         if convention not in CONVENTIONS:
             raise InputError(f"convention must be one of {', '.join(CONVENTIONS)}, not {convention!r}.")
         self.convention, self.drop_missing = convention, bool(drop_missing)
@@ -173,8 +190,37 @@ def checked_cohort(cohort: Any) -> Cohort:
     return cohort
 
 
-def _check_alike(train: Outcomes, scored: Outcomes) -> None:
-    if train.status.columns().keys() != scored.status.columns().keys():
+def _with_categoricals(data: Any, argument: str) -> tuple[Table, list[str]]:
+    """The table, and the columns that were categorical before ibis made them plain."""
+    if not is_frame(data):
+        return as_table(data, argument), []
+    frame = as_arrow(data)
+    return as_table(frame, argument), [field.name for field in frame.schema if pa.types.is_dictionary(field.type)]
+
+
+def _has_levels(table: Table, name: str, status: Status, categoricals: Collection[str]) -> Flag:
+    column = next((column for column in table.columns if column.lower() == name.lower()), None)
+    if column is None or column in categoricals:
+        return column is not None
+    return status.number is None and is_enum(table[column])
+
+
+def _made_alike(scored: Outcomes, train: Outcomes, dialect: Dialect) -> tuple[Outcomes, Outcomes]:
+    """Both with the same kinds of status and of key, so that their rows can be stacked."""
+    sides = (scored, train)
+    if not any(len(side.status.columns()) == 2 for side in sides) and scored.status.is_word != train.status.is_word:
         raise InputError("status is text in one of the table and train, and a number in the other.")
     for ours, theirs in zip(scored.by + scored.strata, train.by + train.strata, strict=True):
         check_comparable(ours, theirs, "train")
+
+    def status(own: Status) -> Status:
+        return own if scored.status.columns().keys() == train.status.columns().keys() else own.in_both_forms()
+
+    def keys(columns: list[Value]) -> list[Value]:
+        return [as_text(key) if dialect.has_many_text_types and key.type().is_string() else key for key in columns]
+
+    first, second = (
+        replace(x, status=status(x.status), recorded=status(x.recorded), by=keys(x.by), strata=keys(x.strata))
+        for x in sides
+    )
+    return first, second

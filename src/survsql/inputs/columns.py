@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import ibis
-import pyarrow as pa
 from ibis import Table
 from ibis.common.deferred import Deferred
 from ibis.common.exceptions import IbisError
@@ -15,7 +14,10 @@ from ibis.expr.types import Value
 
 from survsql.engine.spark import table_of
 from survsql.engine.values import double, indicator
-from survsql.errors import InputError, NotNumericError
+from survsql.errors import InputError
+from survsql.inputs.frames import REPEATED, as_arrow, is_frame, library_of
+
+DURATIONS = "Divide durations by their unit first, as in x / np.timedelta64(1, 'D')."
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Derived:
     """A column computed from whichever table it is applied to, with a name for messages."""
 
     name: str
-    compute: Callable[[Table], Value]
+    compute: Callable[[Table], Any]
 
 
 type Column = str | Deferred | Value | Derived
@@ -31,10 +33,6 @@ type Column = str | Deferred | Value | Derived
 
 def is_column(given: object) -> bool:
     return isinstance(given, Column.__value__)
-
-
-def library_of(data: object) -> str:
-    return type(data).__module__.lstrip("_").split(".")[0]
 
 
 def as_table(data: Any, argument: str) -> Table:
@@ -48,27 +46,11 @@ def as_table(data: Any, argument: str) -> Table:
         )
     if library == "pyspark":
         return table_of(data)
-    if library in ("pandas", "polars", "pyarrow"):
+    if is_frame(data):
         return ibis.memtable(as_arrow(data))
     raise InputError(
         f"{argument} must be an ibis table or a pandas, Polars, Arrow or Spark frame, not {type(data).__name__}."
     )
-
-
-def as_arrow(frame: Any) -> pa.Table:
-    library = library_of(frame)
-    if library == "pandas":
-        return pa.table(
-            {str(name): pa.array(with_plain_labels(column), from_pandas=True) for name, column in frame.items()}
-        )
-    return frame.lazy().collect().to_arrow() if library == "polars" else pa.table(frame)
-
-
-def with_plain_labels(column: Any) -> Any:
-    """A pandas column, with the bands of `pd.cut` and periods as text: no engine has such types."""
-    dtype = column.dtype.categories.dtype if column.dtype == "category" else column.dtype
-    is_odd = str(dtype).startswith(("interval", "period"))
-    return column.map(str, na_action="ignore").astype(object) if is_odd else column
 
 
 def describe(column: Column) -> str:
@@ -79,11 +61,14 @@ def describe(column: Column) -> str:
 
 def column_named(name: str, columns: Sequence[str], role: str, place: str = "the table") -> str:
     """The column called `name`; as in SQL, letter case doesn't count unless it has to."""
-    if name in columns:
-        return name
-    folded = [column for column in columns if column.strip().lower() == name.strip().lower()]
-    if len(folded) == 1:
-        return folded[0]
+    exact = [column for column in columns if column == name]
+    found = exact or [x for x in columns if x.removesuffix(REPEATED).strip().lower() == name.strip().lower()]
+    if found[1:] or (found and found[0].endswith(REPEATED)):
+        raise InputError(
+            f"{role}: {place} has the column {name!r} more than once. Rename all but one.", "ambiguous_column"
+        )
+    if found:
+        return found[0]
     nearest = difflib.get_close_matches(name, columns, n=1, cutoff=0.5)
     listed = ", ".join(columns[:12]) + (", ..." if len(columns) > 12 else "")
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"It has: {listed}."
@@ -115,7 +100,8 @@ def resolve_number(table: Table, column: Column, role: str, place: str = "the ta
         value = indicator(value)
     elif not (dtype.is_numeric() or dtype.is_null()):
         hint = " For dates, see follow_up." if role == "time" and dtype.is_temporal() else ""
-        raise NotNumericError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", value.get_name())
+        hint = f" {DURATIONS}" if dtype.is_interval() else hint
+        raise InputError(f"{role} must be numeric, but {describe(column)} is {dtype}.{hint}", "not_numeric")
     return double(value)
 
 

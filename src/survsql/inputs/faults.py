@@ -37,7 +37,7 @@ class Fault(Enum):
     )
     UNDECLARED_STATUS = (
         "invalid_status",
-        "{status} is neither censored nor a declared cause in {rows}. Correct them, or add to causes. "
+        "{status} is neither censored nor a declared cause in {rows}. Correct them, or add to causes or censored. "
         "It has: {labels}.",
     )
     INVALID_WEIGHT = (

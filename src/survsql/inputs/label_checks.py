@@ -7,11 +7,12 @@ from ibis.expr.types import Value
 
 from survsql.engine.predicates import checksum
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import Flag, all_of, any_of, choose, negate
+from survsql.engine.values import Flag, all_of, any_of, choose, is_constant, is_expression, negate
+from survsql.inputs import undeclared
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Status
 from survsql.inputs.problems import Check
-from survsql.inputs.target import Target, is_censored, status_faults
+from survsql.inputs.target import Target, decoded, status_faults
 
 _MOST_LABELS_READ = 1000
 
@@ -30,35 +31,40 @@ def _all_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]) -
 
 def statuses_found(cohort: Cohort) -> Table:
     """The distinct statuses, with `n`, `label`, `is_censored` and `is_cause` (a valid status, and not censored)."""
-    rows = _all_rows(cohort, lambda source: source.status.columns())
-    keys = list(cohort.scored.status.columns())
+    rows = _all_rows(cohort, lambda source: source.recorded.columns())
+    keys = list(cohort.scored.recorded.columns())
     found = aggregate(rows, keys, n=rows.count(), mark=checksum(rows.time, cohort.dialect))
     found = step("distinct_statuses", found.limit(_MOST_LABELS_READ))
-    status = Status.in_table(found)
-    censored = is_censored(cohort, status)
-    is_cause = negate(any_of(censored, *status_faults(cohort, status).values()))
-    return step("statuses", found.mutate(label=status.shown, is_censored=censored, is_cause=is_cause))
+    if "status_word" in keys:
+        spellings = {name: found[name].min() for name in keys}
+        folded = Status.in_table(found).shown.lower().name("folded")
+        found = step("folded_statuses", found.aggregate(by=folded, **spellings, n=found.n.sum(), mark=found.mark.sum()))
+    found, status = decoded(cohort, found)
+    is_cause = negate(any_of(found.is_censored, *status_faults(cohort, status).values()))
+    return step("statuses", found.mutate(label=status.shown, is_cause=is_cause))
 
 
 def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
     """One row, whatever the table holds."""
     status = Status.in_table(found)
-
-    def count(where: Value | None = None) -> Value:
-        return found.label.count(where=where) if status.word is None else found.label.lower().nunique(where=where)
-
     summary = found.aggregate(
         labels=found.label.collect(),
-        n_labels=count(),
-        n_causes=count(found.is_cause),
-        n_wanted=count(found.is_cause & target.causes.holds(status)),
+        n_causes=found.count(where=found.is_cause),
+        n_wanted=found.count(where=found.is_cause & target.causes.holds(status)),
         n_censored_labels=found.count(where=found.is_censored),
         n_words=found.count(where=status.is_word),
-        n_one_or_two=found.count(where=found.label.isin(["1", "2"])),
         n_zero=found.count(where=status.equals(0)),
         only_cause=found.label.min(where=found.is_cause),
         mark=found.mark.sum(),
+        **({} if cohort.causes.given is True else undeclared.aggregates(found, cohort, target)),
     )
+    if (
+        cohort.causes.given is not True
+        and is_expression(levels := cohort.scored.has_levels)
+        and not is_constant(levels)
+    ):
+        first_row = cohort.scored.table.select(has_levels=levels).limit(1)
+        summary = summary.cross_join(first_row.aggregate(has_levels=first_row.has_levels.any()))
     if cohort.may_vary:
         again = _all_rows(cohort, lambda _: {})
         summary = summary.cross_join(again.aggregate(second_mark=checksum(again.time, cohort.dialect)))
@@ -68,7 +74,7 @@ def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
 def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[Check], list[Check]]:
     """The checks that go before the rows' own faults, and those that go after."""
     censored, declared, wanted = cohort.censored, cohort.causes, target.causes
-    undeclared, has_words = negate(declared.given), summary.n_words > 0
+    is_undeclared, has_words = negate(declared.given), summary.n_words > 0
     first = [
         Check(
             all_of(negate(censored.given), has_words),
@@ -96,13 +102,13 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             "The table gives other rows each time it is read, as a random sample does. Store it first.",
         ),
         Check(
-            all_of(negate(censored.given), undeclared, summary.n_labels == 2, summary.n_one_or_two == 2),
+            all_of(negate(censored.given), is_undeclared, summary.n_causes > 1, summary.n_zero == 0),
             "ambiguous_status",
-            "{status} has only 1 and 2. If 1 means censored, use status == 2 or censored=1. "
-            "If both are causes and nobody was censored, use censored=0.",
+            "{status} has no 0, only {labels}. If 1 means censored, use status == 2 or censored=1. "
+            "If all are causes and nobody was censored, use censored=0.",
         ),
         Check(
-            all_of(censored.given, undeclared, summary.n_censored_labels == 0, is_suspect),
+            all_of(censored.given, is_undeclared, summary.n_censored_labels == 0, is_suspect),
             "unknown_label",
             "No row of {status} is {censored}. It has: {labels}. Correct censored, or declare the causes.",
         ),
@@ -111,6 +117,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             "unknown_label",
             "Cause {cause} is not among the causes. {status} has: {labels}. Correct it, or declare it in causes.",
         ),
+        *([] if declared.given is True else [undeclared.check(summary, cohort)]),
         Check(
             all_of(target.needs_one_cause, n_causes > 1),
             "several_causes",
@@ -123,4 +130,5 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
             "There are curves for {cause} only, but every cause needs one. {status} has: {labels}.",
         ),
     ]
-    return first, later
+    # With dates, a wrong `censored` makes open rows look like events that lack a date. Name the real mistake.
+    return ([*first, *later], []) if cohort.has_dates else (first, later)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,11 @@ import ibis
 from ibis import Table
 from ibis.expr.types import BooleanValue, Value
 
-from survsql.engine.predicates import equals, is_missing, whole_or_decimal_text
-from survsql.engine.values import Flag, Number, Text, any_of, double, first_match, indicator, null
+from survsql.engine.predicates import compares_nan, equals, is_missing, whole_or_decimal_text
+from survsql.engine.spellings import as_text
+from survsql.engine.values import ONE, ZERO, Flag, Number, Text, any_of, double, first_match, indicator, null
 from survsql.errors import InputError
+from survsql.inputs.columns import Column, describe, resolve
 
 MOST_CAUSES = 100
 _NO_BREAK_SPACE = "\xa0"
@@ -25,21 +27,49 @@ def trimmed(label: Any) -> Any:
 
 @dataclass(frozen=True)
 class Status:
-    """A status column. It is a number or a word, and only a macro has to allow for both."""
+    """A status column. Each row has a number or a word, and only a macro and a text file allow for both."""
 
     number: Value | None
     word: Value | None
+    # If the table has these as columns already: whether it is censored, and whether it is that or a declared cause.
+    is_censored: Value | None = None
+    is_known: Value | None = None
 
     @classmethod
     def of(cls, column: Value, name: str) -> Status:
         dtype = column.type()
+        if (hides_nan := compares_nan(column)) is not False:
+            column = first_match([(~hides_nan, column)], None)
         if dtype.is_boolean():
             return cls(double(indicator(column)), None)
         if dtype.is_numeric() or dtype.is_null():
             return cls(double(column), None)
         if dtype.is_string() or dtype.is_unknown():
-            return cls(None, trimmed(column.cast("string")).nullif(""))
+            return cls(None, trimmed(as_text(column)).nullif(""))
         raise InputError(f"status must be boolean, numeric or text, but {name} is {dtype}.")
+
+    @classmethod
+    def in_text_file(cls, column: Value) -> Status:
+        """Codes and true or false are numbers, and the rest keep their spelling."""
+        word = trimmed(column).nullif("")
+        code = first_match([(word.re_search(r"^\d+(\.0*)?$"), word.try_cast("float64"))], None)
+        number = word.lower().cases(("true", ONE), ("false", ZERO), else_=code)
+        return cls(number, first_match([(number.isnull(), word)], None))
+
+    def in_both_forms(self) -> Status:
+        if self.number is None:
+            return self.in_text_file(self.word)
+        return Status(self.number, null("string") if self.word is None else self.word)
+
+    def replaced(self, where: BooleanValue, label: Any) -> Status:
+        """With `label` as the status of some rows."""
+        key = label_key(label)
+        is_number = self.word is None or (self.number is not None and _is_code(key))
+        number, word = (double(key), None) if is_number else (None, label_text(label))
+        return Status(
+            None if self.number is None else ibis.ifelse(where, number, self.number),
+            None if self.word is None else ibis.ifelse(where, word, self.word),
+        )
 
     def columns(self) -> dict[str, Value]:
         views = {"status_number": self.number, "status_word": self.word}
@@ -93,6 +123,10 @@ class Labels(ABC):
     def within(self, other: Any) -> Flag:
         """Whether `other`, of the same class, has all of these."""
 
+    @abstractmethod
+    def overlaps(self, other: Any) -> Flag:
+        """Whether `other`, of the same class, has any of these."""
+
 
 def label_key(label: Any) -> float | str:
     """Labels are the same if they are the same number, or differ only in case and surrounding spaces."""
@@ -102,6 +136,10 @@ def label_key(label: Any) -> float | str:
     except ValueError:
         return word
     return number if math.isfinite(number) else word
+
+
+def _is_code(key: float | str) -> bool:
+    return isinstance(key, float) and key >= 0 and key.is_integer()
 
 
 def label_text(label: Any) -> str:
@@ -130,10 +168,7 @@ class FixedLabels(Labels):
         return ibis.literal([label_text(label) for label in self.labels])
 
     def _matches(self, status: Status) -> list[Flag]:
-        if status.word is not None:
-            spellings = ({trimmed(str(label)).lower(), label_text(label).lower()} for label in self.labels)
-            return [any_of(*(status.word.lower() == word for word in sorted(each))) for each in spellings]
-        return [isinstance(key, float) and equals(status.number, key) for key in self.keys]
+        return [_is_label(status, label) for label in self.labels]
 
     def position(self, status: Status, otherwise: int = 0) -> Value:
         return first_match([(match, k) for k, match in enumerate(self._matches(status), 1)], otherwise)
@@ -146,8 +181,30 @@ class FixedLabels(Labels):
     def within(self, other: Any) -> Flag:
         return not self.given or set(self.keys) <= set(other.keys)
 
+    def overlaps(self, other: Any) -> Flag:
+        return not set(self.keys).isdisjoint(other.keys)
+
+
+def _is_label(status: Status, label: Any) -> Flag:
+    key = label_key(label)
+    is_number = status.number is not None and isinstance(key, float) and equals(status.number, key)
+    if status.word is None:
+        return is_number
+    # The engine folds both sides, because Python and the engines disagree on the lower case of some letters.
+    spellings = sorted({trimmed(str(label)), label_text(label)})
+    is_word = any_of(*(status.word.lower() == ibis.literal(word).lower() for word in spellings))
+    return is_word if is_number is False else ibis.coalesce(is_number, is_word)
+
 
 NO_LABELS = FixedLabels()
+
+
+def label_list(given: Any) -> tuple[Any, ...]:
+    """One label, or a list or an array of them."""
+    if given is None:
+        return ()
+    is_one = isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0
+    return (given,) if is_one else tuple(given)
 
 
 def one_label(label: Any, option: str) -> Labels:
@@ -156,3 +213,8 @@ def one_label(label: Any, option: str) -> Labels:
     if isinstance(label, list | tuple | set | dict):
         raise InputError(f"{option} must be one label, not {label!r}.")
     return FixedLabels(() if label is None else (label,), option)
+
+
+def resolve_status(table: Table, column: Column, role: str, place: str = "the table") -> Status:
+    found = resolve(table, column, role, place)
+    return found if isinstance(found, Status) else Status.of(found, describe(column))

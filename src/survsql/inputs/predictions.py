@@ -9,7 +9,7 @@ from ibis.expr.types import Value
 
 from survsql.engine import series
 from survsql.engine.dialects import Dialect
-from survsql.engine.series import Series
+from survsql.engine.series import MOST_CARRIED, Series
 from survsql.engine.values import ZERO, Flag, all_of, any_of, double, negate
 from survsql.inputs.faults import Fault
 from survsql.inputs.labels import NO_LABELS, Labels
@@ -97,7 +97,8 @@ class Predictions:
         block = self.beside
         if block is None or self.keyed or not self.has_one_model:
             return False
-        return all(isinstance(x, list) and len(x) <= MOST_COLUMNS for x in (block.horizons, *block.values.values()))
+        parts = (block.horizons, *block.values.values())
+        return all(isinstance(x, list) and len(x) <= min(MOST_COLUMNS, MOST_CARRIED // len(parts)) for x in parts)
 
     def faults(self, screen: Screen, drop_missing: Flag) -> dict[Fault, Flag]:
         # A missing mean time matters only on a row that is evaluated, and the metric reports it there.

@@ -39,3 +39,9 @@ def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Val
             message = message.replace(f"{{{role}}}", ibis.coalesce(name, ""))
     # Otherwise an engine would work out the names for every row.
     return part_of(problem, 1, colon), first_match([(problem.notnull(), message)], null("string"))
+
+
+def joined(warnings: Sequence[tuple[Flag, str]]) -> Value:
+    """Every warning that applies, as one text, or NULL."""
+    parts = [first_match([(applies, f"{message} ")], "") for applies, message in warnings]
+    return ibis.literal("").concat(*parts).rstrip().nullif("")

@@ -6,6 +6,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.predicates import whole_or_decimal_text
 from survsql.engine.values import INFINITY, Text, all_of, is_expression, part_of, runs_elsewhere
+from survsql.inputs import undeclared
 from survsql.inputs.faults import Fault
 from survsql.inputs.label_checks import label_checks
 from survsql.inputs.problems import Check, first_problem, spell
@@ -26,7 +27,7 @@ def names_in_messages(study: Study, rows: Table) -> dict[str, Text]:
     if study.predictions is not None:
         names["prediction"] = study.predictions.name
     labels = part_of(ibis.literal(", ").join(rows.labels.sort()), 1, _MOST_LABEL_CHARACTERS)
-    return names | {"labels": labels}
+    return names | {"labels": labels} | (undeclared.names(rows, study.cohort) if "stray_label" in rows.columns else {})
 
 
 def refusal(study: Study, rows: Table, names: dict[str, Text]) -> Value:

@@ -96,6 +96,7 @@ def _causes(study: Study) -> Table:
     causes = branch(
         wanted.given, lambda: named(wanted), lambda: branch(declared.given, lambda: named(declared), observed)
     )
-    # Too many are refused, and scoring them first would be slow.
-    counted = step("causes_with_count", causes.mutate(n_causes=causes.count().over()))
-    return step("causes", counted.filter(counted.n_causes <= MOST_CAUSES).drop("n_causes"))
+    # Too many are refused, and scoring them first would be slow. One stays, to carry the problem.
+    counted = step("causes_with_count", causes.mutate(n_causes=causes.count().over(), first=causes.cause.min().over()))
+    kept = counted.filter((counted.n_causes <= MOST_CAUSES) | (counted.cause == counted["first"]))
+    return step("causes", kept.select(causes.columns))

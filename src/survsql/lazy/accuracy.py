@@ -14,11 +14,9 @@ from survsql.engine.values import (
     all_of,
     any_of,
     double,
-    first_match,
     indicator,
     is_expression,
     negate,
-    null,
     ratio,
 )
 from survsql.estimators.cells import Cell, Cells
@@ -28,6 +26,8 @@ from survsql.estimators.sums import weighted_sums
 from survsql.inputs.binding import bind_causes
 from survsql.inputs.cohort import Cohort, checked_cohort
 from survsql.inputs.curves import Curves
+from survsql.inputs.predictions import PROBABILITY_TOLERANCE
+from survsql.inputs.problems import joined
 from survsql.inputs.study import Study
 from survsql.inputs.target import CENSORED, Target
 from survsql.lazy._compiled import compiled
@@ -36,6 +36,10 @@ from survsql.lazy._results import metric_table
 _CLOSING_DAY = (
     "Follow-up ends at this horizon, so everyone still event-free is censored and left out. "
     "Use weighted, or an earlier horizon."
+)
+_ABOVE_ONE = (
+    "For some rows the incidences of the causes sum to more than 1. They are scored as they are. "
+    "Check that each is a cumulative incidence, and not one minus a survival curve for that cause."
 )
 
 
@@ -62,7 +66,7 @@ def accuracy_in_time(
     values = sums.select(
         *plain.keys,
         estimate=ratio(sums.correct, sums.counted),
-        warning=first_match([(closing, _CLOSING_DAY)], null("string")),
+        warning=joined([(closing, _CLOSING_DAY), (sums.excessive > 0, _ABOVE_ONE)]),
     )
     return metric_table(plain, Estimate("accuracy_in_time", step("accuracy", values), None), None)
 
@@ -74,4 +78,6 @@ def _terms(cell: Cell) -> dict[str, Value]:
     is_event_free = any_of(cell.survives, cell.rule is not None and cell.code == CENSORED)
     is_right = (expects_none == is_event_free) & (is_event_free | has_its_cause)
     is_counted = is_event_free | (cell.code != CENSORED)
-    return {"correct": double(indicator(is_right)), "counted": double(indicator(is_counted))}
+    is_excessive = series.total(cell.p) > double(1 + PROBABILITY_TOLERANCE)
+    terms = {"correct": is_right, "counted": is_counted, "excessive": is_excessive}
+    return {name: double(indicator(holds)) for name, holds in terms.items()}

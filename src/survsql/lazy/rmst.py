@@ -8,7 +8,19 @@ from ibis import Table
 from survsql.engine.joins import join
 from survsql.engine.predicates import is_finite
 from survsql.engine.steps import step
-from survsql.engine.values import INFINITY, ONE, double, indicator, is_between, is_expression, only_if, ratio, square
+from survsql.engine.values import (
+    INFINITY,
+    ONE,
+    double,
+    first_match,
+    indicator,
+    is_between,
+    is_expression,
+    null,
+    only_if,
+    ratio,
+    square,
+)
 from survsql.errors import InputError
 from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
@@ -40,6 +52,9 @@ FIELDS = (
     "g_tau",
     "min_required_g",
 )
+_ROUNDING = double(1e-6)
+_OUTSIDE = "The predicted RMST is outside [0, tau] for "
+_REMEDY = " of the rows. They are scored as they are. Check that they were predicted for this tau, in the time's unit."
 _NEED_AN_ESTIMATE = ("rmse", "normalized_rmse", "weighted_normalized_squared_error_sum")
 
 
@@ -94,6 +109,7 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
         rows,
         **counts,
         n_test=double(rows.count()),
+        n_outside=rows.count(where=is_finite(rows.p) & ~rows.p.between(-_ROUNDING * rows.t, (1 + _ROUNDING) * rows.t)),
         total=rows.v.sum(),
         loss=(rows.v * rows.loss).sum(),
         valid_total=rows.v.sum(where=rows.is_valid),
@@ -122,6 +138,7 @@ def _error(cells: Cells, support_threshold: float) -> Estimate:
         "estimate",
         "n_test",
         gap=first_problem(gaps, {}).replace("{count}", count),
+        warning=first_match([(sums.n_outside > 0, _OUTSIDE + sums.n_outside.cast("string") + _REMEDY)], null("string")),
         rmse=sums.estimate,
         normalized_rmse=ratio(sums.estimate, sums.horizon),
         n_evaluable=sums.evaluable,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import ibis
-import numpy as np
 from ibis import Table
 from ibis.expr.types import Value
 
@@ -17,6 +16,7 @@ from survsql.estimators.cells import Cells
 from survsql.estimators.conventions import rule_for
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.curves import Models
+from survsql.inputs.horizons import decimals
 from survsql.inputs.study import Study
 from survsql.lazy._compiled import compiled
 from survsql.lazy._report import in_order, report
@@ -76,7 +76,7 @@ def _checked(study: Study, thresholds: Any) -> Value:
         study.require(listed.length().between(1, MOST_THRESHOLDS) & (valid.length() == listed.length()), message)
         return valid[:MOST_THRESHOLDS]
     try:
-        array = np.atleast_1d(np.asarray(DEFAULT_THRESHOLDS if thresholds is None else thresholds, dtype=float))
+        array = decimals(DEFAULT_THRESHOLDS if thresholds is None else thresholds)
     except TypeError, ValueError:
         raise InputError(message) from None
     study.require(array.ndim == 1 and 1 <= array.size <= MOST_THRESHOLDS and all((array >= 0) & (array <= 1)), message)

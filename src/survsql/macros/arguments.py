@@ -15,6 +15,12 @@ PREFIX = "_ss_"
 # Placeholder fields, since a struct can't be empty.
 NO_GROUP, NO_STRATUM = f"{PREFIX}no_group", f"{PREFIX}no_stratum"
 
+_CSV_OPTIONS = (
+    "header = true, quote = '\"', escape = '\"', comment = '', hive_partitioning = false, sample_size = -1, "
+    "files_to_sniff = -1, dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%d %H:%M:%S', "
+    "auto_type_candidates = ['BOOLEAN', 'BIGINT', 'HUGEINT', 'DOUBLE', 'DATE', 'TIMESTAMP', 'VARCHAR']"
+)
+
 
 def is_list(argument: str) -> str:
     return f"typeof({argument}) LIKE '%]'"
@@ -23,6 +29,15 @@ def is_list(argument: str) -> str:
 def is_left_out(argument: str) -> str:
     """A column of NULLs has the same type, but a name of its own."""
     return f"""(typeof({argument}) = '"NULL"' AND alias({argument}) IN ('NULL', '{argument}'))"""
+
+
+def as_decimals(argument: str) -> str:
+    """As `inputs.horizons.decimals`: by way of text, a FLOAT's 2.3 is 2.3."""
+    exact = f"CAST({as_list(argument, 'VARCHAR')} AS DOUBLE[])"
+    return f"CASE WHEN typeof({argument}) LIKE 'FLOAT%' THEN {exact} ELSE {as_list(argument, 'DOUBLE')} END"
+
+
+TAU = "CAST(CAST(tau AS VARCHAR) AS DOUBLE)"
 
 
 def as_list(argument: str, element: str) -> str:
@@ -45,11 +60,29 @@ def _each(items: str, body: str) -> str:
 
 _BY = name_list('"by"')
 _IS_WORD = "(typeof(status) = 'VARCHAR' OR typeof(status) LIKE 'ENUM%')"
+STATUS_NUMBER = f"CASE WHEN NOT {_IS_WORD} THEN TRY_CAST(status AS DOUBLE) END"
+STATUS_WORD = f"CASE WHEN {_IS_WORD} THEN nullif({trimmed('CAST(status AS VARCHAR)')}, '') END"
+
+
+def _compares_nan() -> str:
+    """Whether a status such as `s > 0` reads a NaN, which DuckDB takes for the largest number.
+
+    An unnamed column is called by its own text, so the type of a row that holds the status tells which columns it
+    reads. Types are known when the call is bound, so no other column is scanned. Nothing is flagged if the status
+    itself mentions NaN. The test is that of `engine.predicates.is_missing`.
+    """
+    text = """replace(lower(typeof((SELECT _ss_x FROM (SELECT (status) IS NULL) AS _ss_x)))[9:], '""', '"')"""
+    words = f"""regexp_extract_all(regexp_replace({text}, '.*(isnan|isfinite|''nan'').*', ''), '"[^"]+"|[^ (),"]+')"""
+    floats = f"""regexp_extract_all(lower(typeof({PREFIX}row)), '("[^"]+"|[^ (,"]+) (?:double|float)[,)]', 1)"""
+    names = (f"""coalesce(trim(list_intersect({words}, {floats})[{k}], '"'), '{NO_GROUP}')""" for k in (1, 2, 3))
+    highest = f"greatest(0, {', '.join(f'TRY_CAST(struct_extract({PREFIX}row, {name}) AS DOUBLE)' for name in names)})"
+    return f"coalesce(nullif({highest}, 'nan') > 'inf', true)"
+
 
 _OUTCOMES = {
     "time": 'CAST("time" AS DOUBLE)',
-    "status_number": f"CASE WHEN NOT {_IS_WORD} THEN TRY_CAST(status AS DOUBLE) END",
-    "status_word": f"CASE WHEN {_IS_WORD} THEN nullif({trimmed('CAST(status AS VARCHAR)')}, '') END",
+    "status_number": f"CASE WHEN NOT {_compares_nan()} THEN {STATUS_NUMBER} END",
+    "status_word": STATUS_WORD,
     "weight": f"CASE WHEN {is_left_out('weight')} THEN 1::DOUBLE ELSE CAST(weight AS DOUBLE) END",
     "id": "id",
     "has_id": f"NOT {is_left_out('id')}",
@@ -62,6 +95,7 @@ _ABOUT = {
     "status_name": "concat(alias(status))",
     "weight_name": "concat(alias(weight))",
     "id_name": "concat(alias(id))",
+    "has_levels": "typeof(status) LIKE 'ENUM%'",
     "is_weighted": f"NOT {is_left_out('weight')}",
     "has_float32_time": """typeof("time") = 'FLOAT'""",
 }
@@ -80,7 +114,7 @@ _VALUES = as_list("prediction", "DOUBLE")
 
 def _horizons(takes: Takes) -> dict[str, str]:
     """Evaluated beside the arguments, so that constant horizons are folded."""
-    given = "[coalesce(CAST(tau AS DOUBLE), 'inf')]" if takes in TAKE_TAU else as_list("horizons", "DOUBLE")
+    given = f"[coalesce({TAU}, 'inf')]" if takes in TAKE_TAU else as_decimals("horizons")
     return {
         "given_horizons": given,
         "n_horizons": f"len({given})",
@@ -149,7 +183,7 @@ def _causes() -> Layers:
     given, derived = _several_curves(names, curves, "false")
     # A tie goes to the earlier cause: as declared, or else by code, or else as written.
     place = f"coalesce(list_position({_each(declared, 'lower(_ss_x)')}, lower(_ss_x)), TRY_CAST(_ss_x AS DOUBLE))"
-    order = f"list_grade_up({_each('_ss_names', place)})"
+    order = f"list_grade_up({_each('_ss_names', place)}, 'ASC', 'NULLS LAST')"
     ordered = f"CASE WHEN _ss_is_struct THEN list_select(_ss_curves, {order}) ELSE _ss_curves END"
     derived |= {
         "horizons": "_ss_given_horizons",
@@ -168,21 +202,47 @@ def _select(columns: dict[str, str]) -> str:
 
 def front(takes: Takes, survival: str) -> str:
     """The steps `source`, `train` and `about`. `survival` is SQL for whether the curves are survival."""
-    about, source = dict(_ABOUT), _rows("tbl", _OUTCOMES)
+    about, source = dict(_ABOUT), _rows("table", _OUTCOMES)
     if takes not in ("nothing", "horizons", "optional_horizons"):
         special = {"models": lambda: _models(survival), "scores": lambda: _models(survival), "causes": _causes}
         given, *derived = special[takes]() if takes in special else _one_curve(takes, survival)
-        source = _rows("tbl", _OUTCOMES | _horizons(takes) | given)
+        source = _rows("table", _OUTCOMES | _horizons(takes) | given)
         for columns in derived:
             source = f"SELECT *, {_select(columns)}\n  FROM ({source})"
         about |= {"prediction_name": "concat(alias(prediction))", "is_struct": _IS_STRUCT}
     return (
+        f"{_table('table', 'tbl')},\n{_table('train_table', 'coalesce(train, tbl)')},\n"
         f"{PREFIX}source AS NOT MATERIALIZED (\n  {source}),\n"
-        f"{PREFIX}train AS NOT MATERIALIZED (\n  {_rows('coalesce(train, tbl)', _OUTCOMES)}),\n"
-        f"{PREFIX}about AS MATERIALIZED (\n  SELECT {_select(about)}\n  FROM query_table(tbl) LIMIT 1)"
+        f"{PREFIX}train AS NOT MATERIALIZED (\n  {_rows('train_table', _OUTCOMES)}),\n"
+        f"{PREFIX}about AS MATERIALIZED (\n  SELECT {_select(about)}\n  FROM {PREFIX}table LIMIT 1)"
     )
 
 
+def _table(name: str, argument: str) -> str:
+    """The steps that open a table or a file. DuckDB binds only the one that is chosen.
+
+    Left to itself, DuckDB would guess a CSV file's quote and comment characters, take its types from the first rows,
+    and let a folder named `t=12` replace a file's column `t`. Each can lose rows or digits in silence.
+    """
+    keys = f"list_concat({_BY}, {name_list('censoring_by')})"
+    as_spelled = _each(keys, f"""{_quoted("_ss_x")} || ': VARCHAR'""")
+    types = f"coalesce(', types = {{' || nullif(array_to_string({as_spelled}, ', '), '') || '}}', '')"
+    read_csv = f"'FROM read_csv(' || {_quoted(argument)} || ', {_CSV_OPTIONS.replace("'", "''")}' || {types} || ')'"
+    return (
+        f"{PREFIX}{name}_csv AS MATERIALIZED (FROM query({read_csv})),\n"
+        f"{PREFIX}{name}_parquet AS NOT MATERIALIZED "
+        f"(FROM read_parquet({argument} || '', hive_partitioning = false)),\n"
+        f"{PREFIX}{name} AS NOT MATERIALIZED (FROM query_table(CASE\n"
+        f"  WHEN regexp_matches({argument}, '(?i)[.][ct]sv([.](gz|zst))?$') THEN '{PREFIX}{name}_csv'\n"
+        f"  WHEN regexp_matches({argument}, '(?i)^[^*?[]*=[^*?[]*[.]parquet$') THEN '{PREFIX}{name}_parquet'\n"
+        f"  ELSE {argument} END))"
+    )
+
+
+def _quoted(text: str) -> str:
+    return f"chr(39) || replace({text}, chr(39), chr(39) || chr(39)) || chr(39)"
+
+
 def _rows(table: str, columns: dict[str, str]) -> str:
-    padded = f"SELECT *, 0 AS {NO_GROUP}, 0 AS {NO_STRATUM} FROM query_table({table})"
-    return f"SELECT {_select(columns)}\n  FROM ({padded})"
+    padded = f"SELECT *, 0 AS {NO_GROUP}, 0 AS {NO_STRATUM} FROM {PREFIX}{table}"
+    return f"SELECT {_select(columns)}\n  FROM ({padded}) AS {PREFIX}row"

@@ -4,22 +4,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import ibis
 from ibis import Table
 from ibis.expr.types import Value
 from sqlglot import exp
 
-from survsql import lazy
 from survsql.catalogue import METRICS, Metric
 from survsql.engine.dialects import DUCKDB
-from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
+from survsql.engine.sql import fill_parameters, render, tidy_tree
 from survsql.engine.steps import STEP_PREFIX
 from survsql.engine.values import Flag, parameter
-from survsql.inputs.dates import DAYS_PER_UNIT, status_observed, time_observed
-from survsql.lazy.regression import TAU_MUST_BE_POSITIVE
-from survsql.macros.arguments import NO_GROUP, NO_STRATUM, PREFIX, as_list, front
+from survsql.macros.arguments import NO_GROUP, NO_STRATUM, PREFIX, TAU, as_decimals, front
 from survsql.macros.inputs import ArgumentLabel, MacroCohort, macro_predictions
-from survsql.macros.install import CREATE, MARK
+from survsql.macros.install import CREATE, MARK, guard, names_in
+from survsql.macros.scalars import scalar_macros
 
 _HEADER = """\
 -- survsql: survival and competing-risks metrics as DuckDB macros. Load with `.read survsql.sql`.
@@ -50,16 +47,15 @@ _POSITIONAL = {
 
 
 def generate() -> str:
-    return "\n".join([_HEADER, *map(_table_macro, METRICS.values()), *_scalar_macros()])
+    macros = [*map(_table_macro, METRICS.values()), *(_statement(*macro, is_table=False) for macro in scalar_macros())]
+    return "\n".join([_HEADER, guard(names_in("".join(macros))), *macros])
 
 
-def _statement(name: str, title: str, arguments: list[str], body: str, *, is_table: bool) -> str:
+def _statement(name: str, title: str, forms: list[tuple[list[str], str]], *, is_table: bool) -> str:
     kind = "MACRO TABLE" if is_table else "MACRO"
     comment = exp.convert(f"{MARK}{title}").sql("duckdb")
-    return (
-        f"-- {title}\n{CREATE}{name}({', '.join(arguments)}) AS{' TABLE' if is_table else ''}\n{body};\n"
-        f"COMMENT ON {kind} {name} IS {comment};\n"
-    )
+    bodies = (f"({', '.join(arguments)}) AS{' TABLE' if is_table else ''}\n{body}" for arguments, body in forms)
+    return f"-- {title}\n{CREATE}{name}{',\n'.join(bodies)};\nCOMMENT ON {kind} {name} IS {comment};\n"
 
 
 def _table_macro(metric: Metric) -> str:
@@ -74,7 +70,7 @@ def _table_macro(metric: Metric) -> str:
 
     result = _expression(metric, survival)
     steps = front(metric.takes, "survival" if "survival" in options else str(survival).lower())
-    return _statement(metric.name, metric.title, arguments, _query(result, steps), is_table=True)
+    return _statement(metric.name, metric.title, [(arguments, _query(result, steps))], is_table=True)
 
 
 def _expression(metric: Metric, survival: Flag) -> Table:
@@ -83,11 +79,11 @@ def _expression(metric: Metric, survival: Flag) -> Table:
     if not metric.takes_predictions:
         return metric.apply(cohort, None, _numbers("horizons"), **options)
     predictions = macro_predictions(cohort, metric.takes, metric.kind, survival)
-    return metric.apply(cohort, predictions, parameter("CAST(tau AS DOUBLE)", "float64"), **options)
+    return metric.apply(cohort, predictions, parameter(TAU, "float64"), **options)
 
 
 def _numbers(name: str) -> Value:
-    return parameter(f"CASE WHEN {name} IS NOT NULL THEN {as_list(name, 'DOUBLE')} END", "array<float64>")
+    return parameter(f"CASE WHEN {name} IS NOT NULL THEN {as_decimals(name)} END", "array<float64>")
 
 
 def _option(name: str, default: Any) -> Any:
@@ -113,7 +109,7 @@ def _query(result: Table, front_steps: str) -> str:
     def shown(name: str) -> str:
         return f"unnest({PREFIX}{name})" if name in ("by", "strata") else f'{PREFIX}{name} AS "{name}"'
 
-    order = ", ".join(key.this.name for key in tree.args["order"].expressions)
+    order = ", ".join(f"{key.this.name} ASC NULLS LAST" for key in tree.args["order"].expressions)
     hidden = [NO_GROUP, *([NO_STRATUM] if "strata" in result.columns else [])]
     return (
         f"WITH {front_steps},\n" + ",\n".join(steps) + f"\nSELECT * EXCLUDE ({', '.join(hidden)}) FROM (\n"
@@ -128,59 +124,6 @@ def _step(cte: exp.CTE) -> str:
         flag = render(cte.this.this.find(exp.Where).this, DUCKDB)
         return f"(FROM query_table(CASE WHEN {flag} THEN '{chosen}' ELSE '{other}' END))"
     return f"({render(cte.this, DUCKDB)})"
-
-
-def _scalar(value: Value) -> str:
-    tree = syntax_tree(value.name("value").as_table(), DUCKDB)
-    fill_parameters(tree, lambda sql: f"({sql})")
-    selected = tree.expressions[0].unalias()
-    for column in list(selected.find_all(exp.Column)):
-        column.set("table", None)
-    return render(selected, DUCKDB)
-
-
-def _scalar_macros() -> list[str]:
-    numbers = dict.fromkeys(("y_true", "y_pred", "predicted_rmst"), "float32")
-    row = ibis.table(
-        numbers | dict.fromkeys(("start", "stop", "as_of"), "timestamp") | {"status": "string", "censored": "string"}
-    )
-    tau = parameter(
-        f"CASE WHEN tau > 0 AND isfinite(CAST(tau AS DOUBLE)) THEN CAST(tau AS DOUBLE) "
-        f"ELSE error('{TAU_MUST_BE_POSITIVE}') END",
-        "float64",
-    )
-    units = " ".join(f"WHEN '{unit}' THEN {days}::DOUBLE" for unit, days in DAYS_PER_UNIT.items())
-    days = parameter(
-        f"CASE rtrim(lower(unit), 's') {units} ELSE error('unit must be one of {', '.join(DAYS_PER_UNIT)}.') END",
-        "float64",
-    )
-    start, stop, as_of = (row[name].cast("date") for name in ("start", "stop", "as_of"))
-    outcome = {
-        "time": time_observed(start, stop, as_of, days),
-        "status": status_observed(stop, as_of, row.status, row.censored),
-    }
-    macros = [
-        ("rmse", "Root mean squared error", ["y_true", "y_pred"], _scalar(lazy.rmse(row.y_true, row.y_pred))),
-        (
-            "normalized_rmse",
-            "Root mean squared error over tau",
-            ["y_true", "y_pred", "tau"],
-            _scalar(lazy.normalized_rmse(row.y_true, row.y_pred, tau)),
-        ),
-        (
-            "predicted_rmst_to_risk",
-            "Risk from predicted RMST",
-            ["predicted_rmst"],
-            _scalar(lazy.predicted_rmst_to_risk(row.predicted_rmst)),
-        ),
-        (
-            "follow_up",
-            "Time and status from dates",
-            ["start", "stop", "status", "as_of", "censored := 0", "unit := 'day'"],
-            "{" + ", ".join(f"'{name}': {_scalar(value)}" for name, value in outcome.items()) + "}",
-        ),
-    ]
-    return [_statement(*macro, is_table=False) for macro in macros]
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from survsql.inputs.cohort import CONVENTIONS, Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, NO_LABELS, Labels, Status
 from survsql.inputs.predictions import Block, Kind, Predictions, screen_of
 from survsql.inputs.problems import Check
-from survsql.macros.arguments import PREFIX, name_list, trimmed
+from survsql.inputs.target import decoded
+from survsql.macros.arguments import PREFIX, TAU, is_list, name_list, trimmed
 
 # ibis needs a type for the id and the key structs. Nothing casts them, so any will do.
 _OUTCOME_COLUMNS = {
@@ -59,6 +60,9 @@ class ArgumentLabels(Labels):
         self.are_just_one = parameter(
             f"len({listed}) = 1 AND {_number(f'({listed})[1]')} IS NOT DISTINCT FROM 1", "boolean"
         )
+        self.are_numbers = (
+            parameter(f"list_count(list_transform({listed}, lambda _ss_x: {_number('_ss_x')}))", "int64") == self.count
+        )
 
     def names(self) -> Value:
         return parameter(f"list_transform({self._listed}, lambda _ss_x: {_TRIMMED})", "array<string>")
@@ -71,9 +75,15 @@ class ArgumentLabels(Labels):
         return choose(self.given, (index + 1).nullif(0).coalesce(otherwise), otherwise)
 
     def within(self, other: ArgumentLabels) -> Flag:
-        keys = "list_transform({}, lambda _ss_x: coalesce(CAST({} AS VARCHAR), lower({})))"
-        ours, theirs = (keys.format(labels._listed, _number("_ss_x"), _TRIMMED) for labels in (self, other))
-        return parameter(f"list_has_all({theirs}, {ours})", "boolean")
+        return parameter(f"list_has_all({other._keys}, {self._keys})", "boolean")
+
+    def overlaps(self, other: ArgumentLabels) -> Flag:
+        return parameter(f"list_has_any({other._keys}, {self._keys})", "boolean")
+
+    @property
+    def _keys(self) -> str:
+        key = f"coalesce(CAST({_number('_ss_x')} AS VARCHAR), lower({_TRIMMED}))"
+        return f"list_transform({self._listed}, lambda _ss_x: {key})"
 
 
 class ArgumentLabel(ArgumentLabels):
@@ -102,6 +112,18 @@ class ArgumentLabel(ArgumentLabels):
         return ibis.ifelse(self.holds(status), 1, otherwise)
 
 
+class CensoredLabels(ArgumentLabels):
+    """One label or a list. Every row is compared with these, and a list is slower to search."""
+
+    def __init__(self) -> None:
+        super().__init__(name_list("censored"), "censored IS NOT NULL")
+
+    def holds(self, status: Status) -> Flag:
+        return choose(
+            parameter(is_list("censored"), "boolean"), super().holds(status), ArgumentLabel("censored").holds(status)
+        )
+
+
 def _number(label: str) -> str:
     return f"CASE lower({label}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE TRY_CAST({label} AS DOUBLE) END"
 
@@ -111,22 +133,35 @@ def _unquoted(role: str) -> Check:
     return Check(is_quoted, "invalid_argument", f"The {role} {{{role}}} is text. Write the column without quotes.")
 
 
-def _outcomes(table: Table) -> Outcomes:
-    status = Status(table.status_number, table.status_word)
-    return Outcomes(table, table.time, status, table.weight, table.id, [table.by], [table.strata], table.has_id)
+def _outcomes(cohort: Cohort, table: Table) -> Outcomes:
+    table, status = decoded(cohort, table)
+    return Outcomes(
+        table,
+        table.time,
+        status,
+        table.weight,
+        table.id,
+        [table.by],
+        [table.strata],
+        table.has_id,
+        status,
+        _about("has_levels", "boolean"),
+    )
 
 
 class MacroCohort(Cohort):
     """Every option is present, as an expression. `by` and `censoring_by` are one struct each."""
 
+    language = "sql"
+
     def __init__(self) -> None:
         self.dialect = DUCKDB
-        self.scored = _outcomes(ibis.table(_OUTCOME_COLUMNS | _PREDICTION_COLUMNS, name="source"))
-        self.train = _outcomes(ibis.table(_OUTCOME_COLUMNS, name="train"))
         self.id = "id"
         self.by_names, self.strata_names = ["by"], ["strata"]
-        self.censored = ArgumentLabel("censored")
+        self.censored = CensoredLabels()
         self.causes = ArgumentLabels(name_list("causes"), "causes IS NOT NULL")
+        self.scored = _outcomes(self, ibis.table(_OUTCOME_COLUMNS | _PREDICTION_COLUMNS, name="source"))
+        self.train = _outcomes(self, ibis.table(_OUTCOME_COLUMNS, name="train"))
         self.has_train = parameter("train IS NOT NULL", "boolean")
         self.is_stratified = parameter("censoring_by IS NOT NULL", "boolean")
         self.is_whole = parameter('"by" IS NULL AND censoring_by IS NULL', "boolean")
@@ -145,9 +180,9 @@ class MacroCohort(Cohort):
             *(_unquoted(role) for role in ("status", "id")),
             Check(self.causes.count > MOST_CAUSES, "too_many_causes", f"causes has over {MOST_CAUSES} labels."),
             Check(
-                self.censored.given & self.censored.within(self.causes),
+                self.censored.overlaps(self.causes),
                 "invalid_argument",
-                "{censored} is both the censored status and one of the causes.",
+                "A label is both censored ({censored}) and a cause.",
             ),
         ]
 
@@ -171,7 +206,7 @@ def macro_predictions(cohort: MacroCohort, takes: Takes, kind: Kind, survival: F
         checks.append(Check(_about("is_struct", "boolean"), "invalid_argument", message))
     has_tau = takes in TAKE_TAU
     if has_tau:
-        tau = parameter("CAST(tau AS DOUBLE)", "float64")
+        tau = parameter(TAU, "float64")
         is_valid = ((tau >= 0) & (tau < INFINITY)).coalesce(takes != "value_at_tau")
         checks.append(Check(~is_valid, "invalid_horizon", "tau must be finite and not negative."))
     block = Block(

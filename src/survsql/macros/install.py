@@ -9,6 +9,10 @@ from survsql.errors import InputError
 CREATE = "CREATE OR REPLACE TEMP MACRO "
 # Each macro's comment starts with this, which tells it from a user's own of the same name.
 MARK = "survsql: "
+_TAKEN = (
+    "The database has macros of its own named {}. "
+    "Rename them, or install with replace=True (survsql install --replace on the command line)."
+)
 
 
 def macros_path() -> Path:
@@ -26,12 +30,10 @@ def install(con: Any, *, persistent: bool = False, replace: bool = False) -> lis
     """
     con = getattr(con, "con", con)
     script = macros_path().read_text(encoding="utf-8")
-    names = re.findall(rf"^{CREATE}(\w+)", script, flags=re.MULTILINE)
-    if not replace and (taken := _users_own(con, names)):
-        raise InputError(
-            f"The database has macros of its own named {', '.join(taken)}. "
-            "Rename them, or install with replace=True (--replace on the command line)."
-        )
+    names = names_in(script)
+    if not replace and (taken := con.execute(_users_own(names)).fetchall()[0][0]):
+        raise InputError(_TAKEN.format(taken))
+    script = script.replace(guard(names), "")
     if persistent:
         script = script.replace(CREATE, CREATE.replace("TEMP ", ""))
         database = con.execute("SELECT current_database()").fetchall()[0][0].replace('"', '""')
@@ -51,13 +53,26 @@ def install(con: Any, *, persistent: bool = False, replace: bool = False) -> lis
     return names
 
 
-def _users_own(con: Any, names: list[str]) -> list[str]:
-    found = con.execute(
-        "SELECT DISTINCT function_name FROM duckdb_functions() WHERE NOT internal AND lower(function_name) IN ? "
-        "AND database_name IN ('temp', current_database()) AND NOT starts_with(coalesce(comment, ''), ?) ORDER BY 1",
-        [names, MARK],
+def names_in(script: str) -> list[str]:
+    return re.findall(rf"^{CREATE}(\w+)", script, flags=re.MULTILINE)
+
+
+def guard(names: list[str]) -> str:
+    """The file's first statement, which stops `.read` where `install` would stop. A SET prints nothing."""
+    message = _TAKEN.format("' || taken || '")
+    return (
+        "-- Stop if these macros would hide any of the user's own.\n"
+        f"SET VARIABLE _ss_check = (SELECT error('{message}') FROM ({_users_own(names)}) WHERE taken IS NOT NULL);\n"
+        "RESET VARIABLE _ss_check;\n"
     )
-    return [name for (name,) in found.fetchall()]
+
+
+def _users_own(names: list[str]) -> str:
+    return (
+        "SELECT string_agg(DISTINCT function_name, ', ' ORDER BY function_name ASC) AS taken FROM duckdb_functions() "
+        f"WHERE NOT internal AND lower(function_name) IN {names} AND database_name IN ('temp', current_database()) "
+        f"AND NOT starts_with(coalesce(comment, ''), '{MARK}')"
+    )
 
 
 def _in_transaction(con: Any) -> bool:

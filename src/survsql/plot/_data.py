@@ -9,7 +9,7 @@ from ibis import Table
 
 from survsql.catalogue import METRICS
 from survsql.errors import InputError
-from survsql.inputs.columns import as_arrow
+from survsql.inputs.frames import as_arrow
 from survsql.inputs.predictions import MARGINAL_MODEL
 
 type Row = dict[str, Any]
