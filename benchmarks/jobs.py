@@ -31,6 +31,9 @@ class Job:
 
 BRIER, UNO = ("brier_score_incidence",), ("concordance_index_ipcw",)
 WITH_ERRORS = {"options": {"conf_level": 0.95}, "interfaces": ("ibis", "sql")}
+THREE = ["brier_score_incidence", "ipa", "time_dependent_auc"]
+# R's values here are the model's Brier scores, which come first in ours if the model's name does.
+BRIER_AGREES = {"agrees_on_ties": True, "tolerance": 1e-6}
 # hazardous interpolates G between its steps.
 HAZARDOUS = {"tolerance": 1e-3}
 
@@ -56,6 +59,27 @@ JOBS = [
         agrees_on_ties=True,
         tolerance=1e-6,
     ),
+    Job("`score`", ("score",), "r_five_metrics", (4, 3), horizons=5, interfaces=("ibis",), **BRIER_AGREES),
+    Job(
+        "`score`, three metrics",
+        ("score",),
+        "r_three_metrics",
+        (10, None),
+        horizons=5,
+        times=("days",),
+        interfaces=("ibis", "sql"),
+        options={"metrics": THREE},
+        **BRIER_AGREES,
+    ),
+    Job(
+        "`compare`, two models",
+        ("compare",),
+        horizons=5,
+        times=("days",),
+        interfaces=("ibis",),
+        options={"reference": "a"},
+    ),
+    Job("`score`, many horizons", ("score",), n=10_000, horizons=120, times=("days",)),
     Job("Small Brier", BRIER, "hazardous_brier", (0.7, 0.7), n=1000, tolerance=1e-2),
     Job("Small Brier", BRIER, "greenwood_brier", n=1000, times=("continuous",), interfaces=("numpy",)),
     Job(

@@ -7,7 +7,8 @@ import tempfile
 
 import numpy as np
 
-from survsql.catalogue import METRICS, TAKE_TAU
+from survsql.catalogue import METRICS
+from survsql.declaration import TAKE_TAU
 
 
 class Inputs:
@@ -37,6 +38,8 @@ class Inputs:
         if takes == "score" or "rmst" in name:
             return {None: (data.rmst() if "rmst" in name else data.risk)[:, None]}
         curve = data.survival() if takes == "survival" else data.incidence()
+        if takes == "models":
+            return {"a": curve} | ({"b": data.incidence(2)} if name == "compare" else {})
         return {None: np.ascontiguousarray(curve[:, -1:]) if self.has_tau else curve}
 
     def names(self, key):

@@ -130,3 +130,11 @@ def r_survival_uno(data):
 
 def r_riskregression(data):
     return _in_r(data, "score")
+
+
+def r_three_metrics(data):
+    return _in_r(data, "three_metrics")
+
+
+def r_five_metrics(data):
+    return _in_r(data, "five_metrics")

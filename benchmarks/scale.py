@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from functools import cache, partial
 from itertools import product
@@ -67,6 +68,30 @@ def larger_than_memory(_):
                 result = metric(backend.read_parquet(f"{folder}/rows.parquet"))
                 taken.append(np.median(repeat(partial(score, result), number=1, repeat=3)))
         yield f"{title}, {most:,} Parquet rows in 1 GB: {taken[1]:.1f} s, {taken[1] / taken[0]:.1f} times a tenth's"
+
+
+def score_in_2_gb(_):
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
+        duckdb.execute(f"SET enable_progress_bar = false; COPY ({subjects(10_000_000)}) TO '{folder}/rows.parquet'")
+        spill, most = Path(folder, "spill"), 0
+        backend = ibis.duckdb.connect(memory_limit="2GB", temp_directory=str(spill))
+        result = lazy.score(
+            cohort(backend.read_parquet(f"{folder}/rows.parquet")), Curves.wide({600: "p600", 1500: "p1500"})
+        )
+        running = thread.submit(timeit, partial(score, result), number=1)
+        while wait([running], 0.5).not_done:
+            with suppress(FileNotFoundError):
+                most = max(most, sum(path.stat().st_size for path in spill.glob("*")))
+        yield f"`score`, 10,000,000 x 2 in 2 GB: {running.result():.0f} s, spilling at most {most / 1e9:.1f} GB"
+
+
+def lines_of_sql(_):
+    table = ibis.table({"time": "float64", "status": "int64", "p1": "float64", "p2": "float64"}, name="rows")
+    results = (
+        f(cohort(table), Curves.wide({1: "p1", 2: "p2"}), cause=1) for f in (lazy.brier_score_incidence, lazy.score)
+    )
+    brier, whole = (len(survsql.to_sql(result).splitlines()) for result in results)
+    yield f"Lines of SQL for two horizons: {brier:,} for the Brier score, and {whole:,} for `score`"
 
 
 def many_groups(_):
@@ -133,9 +158,9 @@ def _without_checks():
     return (
         mock.patch("survsql.inputs.subjects.first_fault", lambda *_: ibis.literal(0)),
         mock.patch("survsql.estimators.sums.first_fault", lambda *_: ibis.literal(0)),
-        mock.patch("survsql.lazy._report.refusal", lambda *_: ibis.null("string")),
-        mock.patch("survsql.lazy._report.summarise", lambda *_: listed("only_cause", [ibis.literal("1")])),
-        mock.patch("survsql.lazy._report.names_in_messages", lambda *_: {}),
+        mock.patch("survsql.results.rows.refusal", lambda *_: ibis.null("string")),
+        mock.patch("survsql.results.rows.summarise", lambda *_: listed("only_cause", [ibis.literal("1")])),
+        mock.patch("survsql.results.rows.names_in_messages", lambda *_: {}),
     )
 
 
@@ -143,7 +168,7 @@ def cost_of_checks(_):
     """The two versions take turns, so that a busy moment of the machine falls on both."""
     for times, interface in product(("days", "continuous"), ("numpy", "ibis")):
         call = through(simulate(1_000_000, 20, times, 1), interface, ["brier_score_incidence"], {})
-        module = "survsql.facade.execution" if interface == "numpy" else "survsql.lazy._compiled"
+        module = "survsql.engine.templates"
         uncached = sys.modules[module]._template.__wrapped__
         versions, taken = {(): cache(uncached), _without_checks(): cache(uncached)}, ([], [])
         for _turn in range(21):
@@ -197,7 +222,16 @@ def limits(_):
     yield f"Seconds to refuse a limit, 1,000,000 rows: {', '.join(taken[:5])} in NumPy; {', '.join(taken[5:])} in SQL"
 
 
-PARTS = (larger_than_memory, many_groups, postgres, cost_of_checks, memory_over_many_calls, limits)
+PARTS = (
+    larger_than_memory,
+    score_in_2_gb,
+    lines_of_sql,
+    many_groups,
+    postgres,
+    cost_of_checks,
+    memory_over_many_calls,
+    limits,
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -18,8 +18,9 @@ from sqlglot import exp
 
 import survsql
 from survsql import Cohort, Curves
-from survsql.catalogue import METRICS, TAKE_TAU
+from survsql.catalogue import METRICS
 from survsql.cli import main
+from survsql.declaration import TAKE_TAU
 from survsql.errors import INVALID_INPUT, NOT_ESTIMABLE, InputError
 
 DATA = Path(__file__).with_name("data")

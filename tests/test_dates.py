@@ -87,21 +87,25 @@ def test_open_and_late_rows_are_censored(seen, unit, days):
     assert [row["status"].lower() for row in found] == ["default", *["active"] * 3, "default", "prepaid"]
 
 
+@pytest.mark.on("duckdb", "postgres")
 def test_several_labels_may_mean_open(seen):
     rows = dated(("2024-01-01", None, "late"), ("2024-01-01", "2024-02-01", "default"), ("2024-01-01", None, "ok"))
     assert times(seen(rows, "2024-01-11", censored=["ok", "late"])) == [10] * 3
 
 
+@pytest.mark.on("duckdb", "postgres")
 def test_an_event_needs_its_date(seen):
     rows = dated(("2024-01-01", None, 1), ("2024-01-01", None, 0), ("2024-01-01", "2024-02-01", 1))
     assert_refused(seen(rows, "2024-12-31"), "missing in 1 row")
 
 
+@pytest.mark.on("duckdb", "postgres")
 def test_a_stop_before_the_start_is_refused(seen, interface):
     found = seen(dated(("2024-03-01", "2024-02-29", 1), ("2024-01-01", None, 0)), "2026-01-01", unit="month")
     assert_refused(found, "negative", *["opened to closed"] * (interface != "sql"))
 
 
+@pytest.mark.on("duckdb", "postgres")
 def test_labels_are_checked_as_without_dates(seen):
     closed = [("2024-01-01", stop, k) for k in (1, 2) for stop in ("2024-02-01", "2026-01-01")]
     assert_refused(seen(dated(*closed), "2024-12-31"), "no 0", "censored")
@@ -150,6 +154,7 @@ def test_a_zoned_timestamp_has_its_date_in_time_zone(seen, interface, engine, re
 @pytest.mark.through("sql", "cli")
 def test_dates_as_text(seen):
     assert times(seen(dated(("2024-03-01", "2024-03-02 22:00:00-05", 1), read=str), "2026-01-01")) == [2]
+    assert times(seen(dated(("2024-03-01", "2024-03-02 22:00:00 America/Lima", 1), read=str), "2026-01-01")) == [2]
     assert_refused(seen(dated(("01/02/24", "03/04/24", 1), read=str), "2026-01-01"), "/24", "start with its year")
 
 

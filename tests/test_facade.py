@@ -203,6 +203,7 @@ def scaled_brier(k):
     return brier(p=P / k)[0]
 
 
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_many_threads_and_a_fork():
     expected = [scaled_brier(k) for k in range(1, 25)]
     with ThreadPoolExecutor(8) as threads:

@@ -49,6 +49,7 @@ SAVED = {
     "quotes": text(at(r1='"a, ""b""\nc"', r6='5" pipe')),
     "leading zeros": text(t=[f"{t:04}" for t in TEN["time"].to_pylist()]),
     "true and false": text(s=[["FALSE", "True"][s] for s in TEN["status"].to_pylist()]),
+    "codes as NumPy saves them": text(s=[f"{s:.18e}" for s in TEN["status"].to_pylist()]),
     "codes as decimals": text(s=[f"{s}.0" for s in TEN["status"].to_pylist()]),
     "an unused name twice": text(x=at(), y=at()).replace("x,y", "x,x"),
 }
@@ -67,6 +68,7 @@ REFUSED = {
     "a short row": (CLEAN.replace("5,1,0.6", "5,1"), "Expected 3 columns, got 2"),
     "an unquoted decimal comma": (CLEAN.replace("0.6", "0,6"), "Expected 3 columns, got 4"),
     "a quote that is never closed": (text(note=at(r4='"big')), "Close its quote"),
+    "ditto marks": (text(at(r3='"', r4='"')).replace("note", "x"), "Close its quote"),
     "thousands beside decimal commas": (SEMICOLONS.replace("\n24", "\n1.024"), "both points and commas"),
     "thousands or decimals": ("t;s;p\n1,024;0;1\n2;1;0\n", "decimals or thousands"),
     "a misspelt column": (CLEAN.replace("t,", "tt,"), "Did you mean 'tt'"),
@@ -118,6 +120,13 @@ def test_the_options_that_say_how_to_read():
     assert scored(saved(YES_NO), *BRIER[:3], "s == 'Yes'", *BRIER[4:]) == EXPECTED
 
 
+def test_a_status_is_compared_with_a_number_only_if_it_holds_numbers():
+    compared = [*BRIER[:3], "s != 0", *BRIER[4:]]
+    assert scored(saved(SAVED["codes as NumPy saves them"]), *compared) == EXPECTED
+    for content in (YES_NO, f"{CLEAN}3,actve,0.9\n"):
+        assert "compared with a number" in cli("score", saved(content), *compared).stderr
+
+
 def test_several_files_and_a_compressed_one():
     saved("\n".join(LINES[:5]), "part1.csv")
     saved("\n".join(";".join(reversed(line.split(","))) for line in [LINES[0].upper(), *LINES[5:]]), "part2.csv")
@@ -139,14 +148,38 @@ def test_text_meets_a_table_that_has_types():
         assert scored(source, *BRIER, "--id=id", "--by=g", "--predictions", other, "--train", other) == EXPECTED
 
 
+def test_a_key_is_never_rounded_to_another_tables_type():
+    typed = TEN.rename_columns(list("tsp")).append_column("id", [range(10)]).append_column("g", [[1] * 10])
+    pyarrow.parquet.write_table(typed, "typed.parquet")
+    arguments = [saved(text(id=range(10), g=["1.1", "1.4"] * 5)), *BRIER, "--by=g"]
+    assert "whole numbers in another table" in cli("score", *arguments, "--train=typed.parquet").stderr
+    assert [row["g"] for row in rows_of(*arguments, "--id=id", "--predictions=typed.parquet")] == ["1.1", "1.4"]
+
+
 def test_a_folder_never_replaces_a_column(macros):
     saved(CLEAN, "t=12/rows.csv")
     pyarrow.parquet.write_table(TEN.rename_columns(list("tsp")), "t=12/rows.parquet")
-    for name in ("t=12/rows.csv", "t=12/rows.parquet"):
+    for name in ("t=12/rows.csv", "t=12/rows.parquet", "t=12/*.parquet"):
         by_macro = macros.sql(f"FROM brier_score_incidence('{os.path.abspath(name)}', t, s, p, 12)")
         assert scored(name, *BRIER) == estimates(by_macro.to_arrow_table().to_pylist()) == EXPECTED
     os.rename("t=12", "region=north")
     assert [row["region"] for row in rows_of("*/rows.parquet", *BRIER, "--by", "region")] == ["north"]
+    for name in ("region=north/rows.parquet", "region=*/rows.csv", "*/rows.parquet"):
+        found = macros.sql(f"SELECT region FROM ipa('{os.path.abspath(name)}', t, s, p, 12, by := 'region')")
+        assert found.fetchall() == [("north",)]
+
+
+@pytest.mark.parametrize("case", ["a named column twice", "ditto marks"])
+def test_a_macro_refuses_a_csv_file_that_it_would_misread(macros, case):
+    with pytest.raises(duckdb.Error, match="Correct the file"):
+        macros.sql(f"FROM ipa('{os.path.abspath(saved(REFUSED[case][0]))}', t, s, p, 12)").fetchall()
+
+
+def test_a_macro_reads_yes_and_no(macros):
+    query = (
+        f"SELECT estimate FROM brier_score_incidence('{os.path.abspath(saved(YES_NO))}', t, s, p, 12, censored := 'No')"
+    )
+    assert macros.sql(query).fetchall() == [(close(TEN_BRIER),)]
 
 
 @pytest.mark.parametrize("case", ["apostrophes", "hashes", "leading zeros", "true and false", "tabs"])

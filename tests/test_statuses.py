@@ -28,18 +28,24 @@ COMPETING = [close(0.1949, 1e-4)]
 not_on_spark = pytest.mark.on("duckdb", "postgres")
 
 
+def first_on_spark(first, *others):
+    """A query takes seconds there."""
+    return [first, *(pytest.param(other, marks=not_on_spark) for other in others)]
+
+
 def brier(table, **options):
     cause = options.pop("cause", None)
     cohort = Cohort(table, **{"time": "time", "status": "status"} | options)
     return lazy.brier_score_incidence(cohort, Curves.wide({12: "p"}), cause=cause).to_pyarrow().to_pylist()
 
 
-@pytest.mark.parametrize("stray", ["[Not Available]", "actve", "Late", "NA", "#NULL!"])
+@pytest.mark.parametrize("stray", first_on_spark("[Not Available]", "actve", "Late", "NA", "#NULL!"))
 def test_a_stray_label_is_no_competing_cause(run, stray):
     found = run(ten_rows([*VITAL, stray], censored="0:LIVING", cause="1:DECEASED"))
     assert_refused(found, "0:LIVING (5)", "1:DECEASED (5)", f"{stray} (1)", "causes", "censored")
 
 
+@not_on_spark
 def test_a_stray_code_is_no_competing_cause(run):
     assert_refused(run(ten_rows([*DIED, 9], cause=1)), "0 (5), 1 (5), 9 (1)")
     assert_refused(run(ten_rows([code + 1 for code in [*DIED, 2]], censored=1, cause=2)), "3 (1)")
@@ -77,12 +83,14 @@ def test_a_stray_label_in_train_is_refused_too(run):
     assert_refused(run(ten_rows(cause=1, train=ten_rows([*DIED, 9]).rows)), "9 (1)")
 
 
+@not_on_spark
 def test_codes_without_0_are_ambiguous(run):
     job = ten_rows([code + 1 for code in [*DIED, 2]], cause=1)
     assert_refused(run(job), "no 0", "censored=1", "censored=0")
     assert run(job.given(censored=0))[0]["problem"] is None
 
 
+@not_on_spark
 def test_several_labels_may_mean_censored(run):
     status = [0 if died else 1 + k % 2 for k, died in enumerate(DIED)]
     assert estimates(run(ten_rows(status, censored=[1, 2]))) == EXPECTED
@@ -91,13 +99,16 @@ def test_several_labels_may_mean_censored(run):
     assert_refused(run(ten_rows(words, censored=["current", "late"], causes=["bad", "late"])), "both censored")
 
 
-@pytest.mark.parametrize("label", ["İptal", "ΘΑΝΑΤΟΣ", "Échec"])
+@pytest.mark.parametrize("label", first_on_spark("İptal", "ΘΑΝΑΤΟΣ", "Échec"))
 def test_labels_beyond_ascii(run, label):
     status = [label if died else f"{label}!" for died in DIED]
     assert estimates(run(ten_rows(status, censored=f"{label}!", cause=label))) == EXPECTED
 
 
-@pytest.mark.parametrize("status", [_.status > 0, _.status != 0, (_.status >= 1).ifelse(1, 0), _.status.isin([1, 2])])
+@not_on_spark
+@pytest.mark.parametrize(
+    "status", [_.status > 0, _.status != 0, _.status.cases((0, 0), else_=1), _.status.clip(upper=1)]
+)
 def test_a_comparison_does_not_hide_a_nan(engine, status):
     table = engine.table(ten_rows([*DIED, math.nan]).rows)
     assert_refused(brier(table, status=status), "missing in 1 row")
@@ -113,6 +124,12 @@ def test_a_comparison_in_a_macro_does_not_hide_a_nan(macros, tmp_path, status):
     assert estimates(macros.sql(query.format(True)).to_arrow_table().to_pylist()) == EXPECTED
 
 
+def test_a_label_from_a_comparison_does_not_hide_a_nan(macros):
+    macros.register("with_nan", ten_rows([*DIED, math.nan]).rows)
+    found = macros.sql("FROM ipa('with_nan', time, if(status > 0, 'dead', 'alive'), p, 12, censored := 'alive')")
+    assert_refused(found.to_arrow_table().to_pylist(), "missing in 1 row")
+
+
 def test_a_nan_that_the_user_has_dealt_with_stands(macros):
     rows, expected = ten_rows([*DIED, math.nan]).rows, close(estimates(brier(ten_rows([*DIED, 0]).rows)))
     assert estimates(brier(rows, status=~_.status.isnan() & (_.status > 0))) == expected
@@ -126,9 +143,10 @@ def test_a_nan_that_the_user_has_dealt_with_stands(macros):
     [
         (pa.array(VITAL).dictionary_encode(), "0:LIVING"),
         (pa.array(DIED).dictionary_encode(), 0),
+        (pd.Categorical(DIED, [1, 0]), 0),
         (pd.Series(DIED).add(1).astype("category"), 1),
     ],
-    ids=["Arrow text", "Arrow codes", "pandas codes"],
+    ids=["Arrow text", "Arrow codes", "pandas by appearance", "pandas codes"],
 )
 def test_levels_in_an_order_that_nobody_chose_need_censored(status, censored):
     with pytest.raises(InputError, match="censored="):
@@ -157,7 +175,8 @@ def test_levels_declare_the_causes(macros):
         pl.DataFrame(LABELLED).cast({"status": pl.Enum(LEVELS)}),
     )
     for table in (*frames, backend.table("levelled")):
-        assert estimates(brier(table, censored="open", cause="bad")) == COMPETING
+        assert estimates(brier(table, status=_.status, censored="open", cause="bad")) == COMPETING
+        assert brier(table, censored="open", cause="bad", train=LABELLED)[0]["problem_code"] == "undeclared_causes"
     found = macros.sql(
         "FROM brier_score_incidence('levelled', time, status, p, 12, censored := 'open', cause := 'bad')"
     )

@@ -16,8 +16,7 @@ DATED = """SELECT *, DATE '2024-01-01' AS opened, opened + time::INT AS closed,
     'north' AS region FROM ten"""
 VIEWS = {
     "scores": "FROM score('loans', time, status, [p, p], [8, 12], by := 'region')",
-    "seen": "SELECT *, follow_up(opened, closed, outcome, DATE '2024-01-21', censored := 'active') AS seen FROM loans "
-    "WHERE seen.time >= 0",
+    "seen": "SELECT *, follow_up(opened, closed, outcome, DATE '2024-01-21', censored := 'active') AS seen FROM loans",
     "coded": "SELECT unnest(follow_up(opened, closed, status, DATE '2024-01-21')) FROM loans",
     "brier": "FROM brier_score_incidence('seen', seen.time, seen.status, [p], [12], censored := 'active')",
     "errors": "SELECT rmse(time, p) AS error FROM loans",

@@ -211,6 +211,7 @@ def test_ctrl_c_in_a_numpy_call():
         survsql.score(surv, p, [0.1, 0.5], conf_level=None)
 
 
+@pytest.mark.on("duckdb", "postgres")
 def test_implausible_predictions_are_scored_with_a_warning(run):
     rows = ten_rows([*DIED, 2]).rows
     accuracy = Job("accuracy_in_time", rows, {1: ["p"], 2: ["p"]}, [12])

@@ -1,8 +1,12 @@
 """Score survival and competing-risks predictions inside the database that holds them."""
 
+from collections.abc import Callable
+from typing import Any
+
 # Each name is imported when it is first used, so that `survsql --help` loads no heavy library.
 lazy from survsql import lazy
 lazy from survsql import plot as plot
+lazy from survsql.catalogue import METRICS
 lazy from survsql.datasets import load_dataset
 lazy from survsql.engine.templates import to_sql
 lazy from survsql.errors import FormulaError, InputError, NotEstimableWarning, SurvsqlWarning
@@ -17,6 +21,7 @@ lazy from survsql.facade.metrics import (
     integrated_brier_score,
     integrated_brier_score_incidence,
     ipa,
+    of_curves,
     time_dependent_auc,
 )
 lazy from survsql.facade.outcome import Outcome
@@ -87,3 +92,10 @@ __all__ = [
     "uno_c_from_predicted_rmst",
     "weight_summary",
 ]
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    """A metric of curves that has no signature of its own in `facade` gets the usual one."""
+    if name not in METRICS or METRICS[name].is_table or METRICS[name].takes not in ("incidence", "marker"):
+        raise AttributeError(f"module 'survsql' has no attribute {name!r}")
+    return of_curves(name)

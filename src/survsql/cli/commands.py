@@ -12,7 +12,7 @@ import ibis
 import pyarrow as pa
 
 import survsql
-from survsql.catalogue import METRICS, Metric
+from survsql.catalogue import METRICS
 from survsql.cli import output, progress
 from survsql.cli.failures import INVALID_DATA, printable, without_passwords
 from survsql.cli.job import Job
@@ -20,11 +20,12 @@ from survsql.cli.roles import Part
 from survsql.cli.schemas import assumed_table
 from survsql.cli.sources import Sources, matching_files, opened
 from survsql.cli.unused import OF_CSV, effective, no_effect
+from survsql.declaration import Metric
 from survsql.engine.dialects import PORTABLE
 from survsql.engine.templates import to_sql
 from survsql.errors import INVALID_INPUT, InputError
 from survsql.inputs.cohort import Cohort
-from survsql.lazy._report import FALLING, NOTES
+from survsql.results.rows import FALLING, NOTES
 
 Arguments = Mapping[str, Any]
 

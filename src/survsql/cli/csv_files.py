@@ -69,6 +69,7 @@ def _find_header(path: str, roles: Mapping[str, Role], given: Mapping[str, Any])
             found.append(_Header(names, delimiter, start + reader.line_num))
     if len(lines) < first + 2 or not found:
         raise InputError(f"{path} has no rows.", "no_rows")
+    # If no line holds any of them, one that splits at all gives the better hint.
     return max(found, key=lambda header: (len(wanted & set(map(str.lower, header.names))), len(header.names) > 1))
 
 
@@ -125,9 +126,14 @@ def _typed(field: str, name: str, role: Role, given: Mapping[str, Any]) -> str:
 def _query(columns: Mapping[str, str], numbers: Sequence[str], header: _Header) -> str:
     """The typed rows that are not blank, each with the decimal marks of its numbers."""
     fields = [f"c{k}" for k in range(len(header.names))]
-    # A quote that is never closed would take the following rows into its field.
-    whole_row = f"[\r\n]([^\r\n]*\\x{{{ord(header.delimiter):x}}}){{{min(len(fields) - 1, 999)}}}"
-    swallows_a_row = " OR ".join(f"regexp_matches({field}, '{whole_row}')" for field in fields)
+
+    def swallows_rows(field: str) -> str:
+        """A stray quote takes the next rows into its field, which then has all the delimiters of each."""
+        delimiters = f"(length({field}) - length(replace({field}, {literal(header.delimiter)}, '')))"
+        n_rows, n_breaks = f"{delimiters} / {max(len(fields) - 1, 1)}", f"len(regexp_extract_all({field}, '\r\n?|\n'))"
+        return f"{n_rows} % 1 = 0 AND {n_rows} BETWEEN 1 AND {n_breaks}"
+
+    swallows_a_row = " OR ".join(map(swallows_rows, fields))
     unclosed = "A quoted field runs on into the next rows. Close its quote, in the row that starts with "
     digits, row = f"concat_ws(' ', '', {', '.join(numbers) or 'NULL'})", f"concat({', '.join(fields)})"
     could_be_thousands = r"' -?[1-9]\d{0,2},\d{3}\b'"

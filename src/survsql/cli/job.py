@@ -7,10 +7,11 @@ from typing import Any
 
 from ibis import Table
 
-from survsql.catalogue import Metric
 from survsql.cli.roles import Part, split_curve
 from survsql.cli.text_dates import date_column
 from survsql.cli.unused import column_option
+from survsql.declaration import Metric
+from survsql.engine.graphs import identity
 from survsql.errors import InputError
 from survsql.facade.formula import Term
 from survsql.facade.outcome import check_compared_labels, compared, term_of
@@ -23,7 +24,8 @@ from survsql.inputs.dates import follow_up
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.labels import Status
 from survsql.inputs.predictions import DEFAULT_MODEL
-from survsql.lazy._compiled import compiled
+from survsql.results.calls import by_position
+from survsql.results.compiled import compiled
 
 
 class Job:
@@ -31,7 +33,7 @@ class Job:
         self, arguments: Mapping[str, Any], tables: Mapping[Part, Table], text_parts: Collection[Part] = ()
     ) -> None:
         self._given, self._predictions = arguments, tables.get("predictions")
-        self._text_tables = [tables[part].op() for part in text_parts]
+        self._text_tables = [identity(tables[part]) for part in text_parts]
         self._has_text_predictions = ("predictions" if "predictions" in tables else "source") in text_parts
         shared = ("by", "weight", "id", "causes", "censoring_by", "drop_missing", "convention", "dialect")
         self.cohort = Cohort(
@@ -51,11 +53,11 @@ class Job:
         if not metric.takes_predictions:
             if horizons is None and metric.takes == "horizons":
                 horizons = self._horizons_of_curves(metric)
-            return compiled(metric.apply)(self.cohort, None, horizons, **options)
+            return compiled(by_position(metric))(self.cohort, None, horizons, **options)
         if (option := column_option(metric, given)) is None:
             if metric.takes in ("score", "scores") or metric.takes_times:
                 raise InputError(f"{metric.name} needs {'--rmst' if metric.takes_times else '--risk'}.")
-            return compiled(metric.apply)(
+            return compiled(by_position(metric))(
                 self.cohort, at_times(self.curves(), horizons, "--horizon"), given["tau"], **options
             )
 
@@ -68,7 +70,7 @@ class Job:
             if name in curves:
                 raise InputError(f"--{option} names the model {name!r} more than once. Give each its own name.")
             curves[name] = replace(at_times(column, times), **self._where())
-        return compiled(metric.apply)(self.cohort, curves, given["tau"], **options)
+        return compiled(by_position(metric))(self.cohort, curves, given["tau"], **options)
 
     def curves(self) -> Mapping[str, Curves] | Curves:
         """By model, or by cause; or one, if it has no name."""
@@ -141,9 +143,12 @@ class Job:
     def check_labels(self) -> None:
         """This reads the status column, if it is compared with text."""
         table = self.cohort.scored.table
-        check_compared_labels(
-            self._term(table), lambda name: distinct_values(table, column_named(name, table.columns, "--status"))
-        )
+
+        def text_in(name: str) -> list[Any]:
+            name = column_named(name, table.columns, "--status")
+            return distinct_values(table, name) if table[name].type().is_string() else []
+
+        check_compared_labels(self._term(table), text_in)
 
     def _term(self, table: Table) -> Term:
         text = self._given["status"]
@@ -152,6 +157,6 @@ class Job:
     def _status(self, table: Table) -> Any:
         term = self._term(table)
         column = resolve(table, term.column, "--status")
-        is_text = table.op() in self._text_tables and column.type().is_string()
+        is_text = identity(table) in self._text_tables and column.type().is_string()
         status = Status.in_text_file(column) if is_text else Status.of(column, term.column)
         return status if term.form == "column" else compared(status, term)

@@ -125,6 +125,9 @@ metric_options = _together(
         multiple=True,
         help="For the AUC of --risk, the metrics without predictions, or to pick from --incidence.",
     ),
+    click.option(
+        "--metrics", metavar="NAME", multiple=True, help="For score and compare: only these; repeat for each."
+    ),
     click.option("--no-intervals", is_flag=True, help="Leave out the intervals, which take most of the time."),
     click.option("--weighted", is_flag=True, default=None, help="Weight the accuracy for censoring."),
     click.option("--ipcw/--no-ipcw", default=None, help="Whether compare_concordance uses Uno's C or Harrell's."),

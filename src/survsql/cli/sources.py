@@ -12,9 +12,11 @@ import ibis
 import pyarrow.parquet
 from ibis import Table
 from ibis.common.exceptions import TableNotFound
+from ibis.expr.types import Value
 
 from survsql.cli import connections, csv_files, progress
 from survsql.cli.roles import Part, roles_in
+from survsql.engine.values import call
 from survsql.errors import InputError
 
 _DATABASE_ENDINGS = (".duckdb", ".ddb", ".db")
@@ -62,12 +64,28 @@ class Sources:
 
     def _with_typed_keys(self, part: Part) -> Table:
         """An id or a group is text in a CSV file. To meet a table that has types, it takes that table's."""
-        table = self.tables[part]
-        keys = {name.lower() for name, role in roles_in(part, self._arguments).items() if role == "key"}
-        typed = (other.schema() for which, other in self.tables.items() if which not in self.text_parts)
-        types = {name.lower(): dtype for schema in typed for name, dtype in schema.items() if not dtype.is_string()}
-        casts = {name: types[name.lower()] for name in table.columns if name.lower() in keys & types.keys()}
-        return table.cast(casts) if casts else table
+
+        def keys(which: Part) -> dict[str, Value]:
+            table, named = self.tables[which], roles_in(which, self._arguments)
+            wanted = {name.lower() for name, role in named.items() if role == "key"}
+            return {name.lower(): table[name] for name in table.columns if name.lower() in wanted}
+
+        typed = {name: x.type() for other in self.tables.keys() - self.text_parts for name, x in keys(other).items()}
+        own = {name: x for name, x in keys(part).items() if name in typed and not typed[name].is_string()}
+        casts = {column.get_name(): _cast_exactly(column, typed[name]) for name, column in own.items()}
+        return self.tables[part].mutate(**casts) if casts else self.tables[part]
+
+
+def _cast_exactly(text: Value, dtype: Any) -> Value:
+    """DuckDB would round 1.4 to 1, and so merge two keys."""
+    if not dtype.is_integer():
+        return text.cast(dtype)
+    message = (
+        ibis.literal(f"{text.get_name()} holds whole numbers in another table, but has ") + text + " in a CSV file."
+    )
+    return ibis.ifelse(
+        ~text.re_search(r"^\s*-?\d+(\.0*)?\s*$"), call("error", message, returns=dtype), text.cast(dtype)
+    )
 
 
 def _read_parquet(paths: Sequence[str], named: Iterable[str]) -> str:

@@ -31,7 +31,7 @@ def date_column(name: str, option: str, given: Mapping[str, Any]) -> Derived:
             zoned, plain = (date_in(text.try_cast(dtype), zone) for dtype in ("timestamp('UTC')", "timestamp"))
             date = ibis.ifelse(text.re_search(ENDS_IN_OFFSET), zoned, plain)
             date = first_match([(text.re_search(STARTS_WITH_YEAR), date)], None)
-            fault = "doesn't start with its year, so its order is unknown. Give --date-format, such as %d/%m/%Y."
+            fault = "is not a valid date, or doesn't start with its year. Give --date-format, such as %d/%m/%Y."
         message = ibis.literal(f"{name} has the date '") + text + f"', which {fault} If it means missing, add --null."
         return ibis.ifelse(text.notnull() & date.isnull(), call("error", message, returns="date"), date)
 

@@ -6,7 +6,8 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from survsql.catalogue import METRICS, TAKE_TAU, Metric
+from survsql.catalogue import METRICS
+from survsql.declaration import TAKE_TAU, Metric
 from survsql.errors import InputError
 
 _OF_CURVES = {"incidence", "survival"}
@@ -15,7 +16,7 @@ _OF_METRICS = {
     *(name for metric in METRICS.values() for name in metric.options),
     *_OF_CURVES,
     *_OF_PREDICTIONS,
-    *("risk", "rmst", "tau", "horizon", "horizon_column"),
+    *("risk", "rmst", "tau", "horizon", "horizon_column", "train"),
 }
 OF_CSV = ("delimiter", "decimal", "encoding", "skip", "null")
 
@@ -27,7 +28,11 @@ def column_option(metric: Metric, given: Mapping[str, Any]) -> str | None:
 
 
 def _read_by(metric: Metric, given: Mapping[str, Any]) -> set[str]:
-    read = set(metric.options) | ({"tau"} if metric.takes in TAKE_TAU else set())
+    read = (
+        set(metric.options)
+        | ({"tau"} if metric.takes in TAKE_TAU else set())
+        | ({"train"} if metric.uses_train else set())
+    )
     if metric.takes == "nothing":
         return read
     if not metric.takes_predictions:

@@ -51,7 +51,10 @@ def join_many(few: Table, many: Table, on: Sequence[str], dialect: Dialect) -> T
     if not dialect.is_distributed:
         return join(few, many, on, dialect, how="left")
     # An outer join would send all the matches of one row to one task. An inner one broadcasts the few.
-    few, many = step("few", few), step("many", many)
+    few, many = (
+        step("few: The few rows that each may match very many.", few),
+        step("many: The rows that they are matched with.", many),
+    )
     matched = join(many, few, on, dialect)
     unmatched = join(few, aggregate(many, on, n_matches=many.count()), on, dialect, how="left")
     unmatched = unmatched.filter(unmatched.n_matches.coalesce(0) == 0)
@@ -68,7 +71,10 @@ def as_lookup(table: Table, dialect: Dialect) -> Table:
         for name, dtype in table.schema().items()
     }
     row = table.aggregate(**lists)
-    return step("lookup", row.select(**{name: row[name].unnest() for name in lists}))
+    return step(
+        "lookup: A small table, packed so that the planner knows that it is small.",
+        row.select(**{name: row[name].unnest() for name in lists}),
+    )
 
 
 def _same(left: Value, right: Value, dialect: Dialect) -> BooleanValue:

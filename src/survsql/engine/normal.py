@@ -37,9 +37,14 @@ def with_critical_value(table: Table, level: Number) -> Table:
     # Hastings's start is within 3e-3, and each of Halley's steps triples the correct digits.
     t = (-2 * (tails / 2).ln()).sqrt()
     start = t - (double(2.30753) + double(0.27061) * t) / (1 + t * (double(0.99229) + double(0.04481) * t))
-    guess = step("z", start.abs().name("z").as_table())
+    guess = step(
+        "z: The half-width of an interval in standard errors, by Halley's method.", start.abs().name("z").as_table()
+    )
     for _ in range(2):
         excess = (two_sided_p(guess.z) - tails) * double(math.sqrt(math.pi / 2)) * (guess.z * guess.z / 2).exp()
-        guess = step("z_error", guess.mutate(excess=excess))
-        guess = step("z", guess.select(z=guess.z + guess.excess / (1 - guess.z * guess.excess / 2)))
+        guess = step("z_error: How far that half-width still is from the level.", guess.mutate(excess=excess))
+        guess = step(
+            "z: The half-width of an interval in standard errors, by Halley's method.",
+            guess.select(z=guess.z + guess.excess / (1 - guess.z * guess.excess / 2)),
+        )
     return table.cross_join(guess)

@@ -8,7 +8,6 @@ from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect
 from survsql.engine.joins import join
-from survsql.engine.pairs import PairSums
 from survsql.engine.running import running_sums
 from survsql.engine.steps import stack, step
 from survsql.engine.values import RANK_BY, ZERO, call, double, only_if, ratio
@@ -23,15 +22,15 @@ def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
 
     If `rows` have `later`, the number of rows that each forms a pair with, they need not be sorted for it.
     """
-    if not dialect.has_framed_rank:
-        return PairSums(rows, lanes, dialect, both_roles=False, is_uneven=True).totals()
     keys = [rows[lane] for lane in lanes]
     latest_first = [rows.position.desc(), rows.phase.desc()]
     is_known = "later" in rows.columns
     later = rows.later if is_known else ibis.rank().over(group_by=keys, order_by=latest_first)
     # One narrow key is much quicker to rank than the two that it stands for.
     rows = step(
-        "later_rows", rows.select(*lanes, "as_first", "score", later=later.cast("int32")), is_stored=not is_known
+        "later_rows: Each row, with the number of rows that outlast it.",
+        rows.select(*lanes, "as_first", "score", later=later.cast("int32")),
+        is_stored=not is_known,
     )
     if lanes:
         return _within(rows, lanes).select(*lanes, "concordant", "comparable")
@@ -42,7 +41,7 @@ def count_pairs(rows: Table, lanes: Sequence[str], dialect: Dialect) -> Table:
         n=double(rows.count()),
         **{name: rows[name].sum() for name in ("as_first", "concordant", "comparable")},
     )
-    cells = step("band_cells", cells)
+    cells = step("band_cells: Pair counts per band of score and time.", cells)
     return stack([cells.select("concordant", "comparable"), _between_bands(cells, dialect)])
 
 
@@ -57,7 +56,7 @@ def _within(rows: Table, lanes: Sequence[str]) -> Table:
         no_higher=call(RANK_BY, rows.later, returns="int64", aggregate=True).over(no_higher) - 1,
         tied=rank("score", "later") - rank("score"),
     )
-    rows = step("pair_counts", rows)
+    rows = step("pair_counts: Each row, with how many of those that outlast it have no higher score.", rows)
     # A row that forms no pair may weigh infinitely much.
     rows = rows.mutate(as_first=only_if(rows.later > 0, rows.as_first))
     return rows.mutate(
@@ -77,11 +76,11 @@ def _in_bands(rows: Table) -> Table:
         sd=score.std(),
         n_bands=ratio(rows.count(), rows.later.approx_nunique() * _ROWS_PER_CELL).clip(upper=_MOST_BANDS),
     )
-    rows = rows.cross_join(step("score_shape", shape))
+    rows = rows.cross_join(step("score_shape: The mean and spread of the scores, to split them into bands.", shape))
     share = ((rows.score - rows["mean"]) / (rows.sd * 6) + 0.5).clip(0, 1)
     is_split = (rows.n_bands >= _FEWEST_BANDS) & (rows.sd > 0)
     band = ibis.ifelse(is_split, (share * rows.n_bands).cast("int16") + 1, 0).cast("int16")
-    return step("bands", rows.select("as_first", "score", "later", band=band))
+    return step("bands: Each row, with its band of score.", rows.select("as_first", "score", "later", band=band))
 
 
 def _between_bands(cells: Table, dialect: Dialect) -> Table:
@@ -94,6 +93,11 @@ def _between_bands(cells: Table, dialect: Dialect) -> Table:
         whole = dict.fromkeys(before, 1)
         return running_sums(rows, dialect, partition=[within], order=[rows[order]], before=before, scales=whole)
 
-    grid = step("later_in_band", along(grid, "later", "band", in_band=grid.n.coalesce(ZERO)))
-    grid = step("later_in_lower_bands", along(grid, "band", "later", lower=grid.in_band))
+    grid = step(
+        "later_in_band: The rows of each band that outlast each time.",
+        along(grid, "later", "band", in_band=grid.n.coalesce(ZERO)),
+    )
+    grid = step(
+        "later_in_lower_bands: The same, over all lower bands.", along(grid, "band", "later", lower=grid.in_band)
+    )
     return grid.select(concordant=grid.as_first * grid.lower, comparable=ZERO)

@@ -1,213 +1,257 @@
-"""Sums over ordered pairs of rows in O(n log n), with no all-pairs join.
+"""Weighted sums over pairs of rows in O(n log n), with no all-pairs join. docs/development.md derives them.
 
-The input has the `lanes` keys and five columns. Two rows of a lane form a pair when the second has a
-greater (`position`, `phase`). The pair weighs the first's `as_first` times the second's `as_second`. It
-is concordant when the first has the higher `score`, and half so when the scores are equal.
+Rows pair up only within a lane, and are ordered in time by (`position`, `phase`). A pair is concordant when its case
+has the higher `score`, and half so when the scores are equal.
 """
 
 import math
+import operator
 from collections.abc import Sequence
-from functools import cached_property, partial
+from dataclasses import dataclass
 
 import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect
-from survsql.engine.joins import join
+from survsql.engine.joins import as_lookup, join
 from survsql.engine.predicates import finite_or_zero
 from survsql.engine.running import running_sums
 from survsql.engine.series import listed
-from survsql.engine.steps import aggregate, fork, stack, step, where
-from survsql.engine.values import (
-    ONE,
-    ZERO,
-    Flag,
-    all_of,
-    as_integer,
-    choose,
-    double,
-    indicator,
-    negate,
-    only_if,
-)
+from survsql.engine.steps import aggregate, columns, iterate, stack, step
+from survsql.engine.values import ONE, ZERO, Flag, all_of, any_of, call, combine, double, indicator, negate, only_if
 
-RADIX = 4
-MOST_DIGITS = 24
+# Ranks are written in base 4, so each digit is two bits.
+_BITS = 2
+_MOST_DIGITS = 18
+_RANK_BITS = _BITS * _MOST_DIGITS
+_PLACE = ("position", "phase")
+# DuckDB runs a sorted stream on one thread, so the rows are dealt out to this many.
 _STREAMS = 2
-_ROLES = ("first", "second")
 
 
-class PairSums:
-    """Weighted pair sums, by one running sum per digit of the position's rank.
+@dataclass(frozen=True)
+class Pairing:
+    """A kind of pair. It weighs the column `case` of one row times the column `other` of a later or an earlier row."""
 
-    Two different ranks first differ at exactly one digit. So, among rows that share the digits above
-    it, a running sum in order of score meets each pair once.
+    case: str
+    other: str
+    other_is_later: bool
+
+
+@dataclass(frozen=True)
+class _Role:
+    """One side of a pairing, as the row on that side sees it."""
+
+    own: str
+    partner: str
+    partner_is_later: bool
+    is_case: bool
+
+    def concordant(self, rows: Table, lower: Value) -> Value:
+        """A case wins against partners that score lower. For the other side, those are taken from all its pairs."""
+        gain = rows[self.own] * lower
+        return gain if self.is_case else -gain
+
+
+def pair_sums(
+    rows: Table,
+    lanes: Sequence[str],
+    pairings: Sequence[Pairing],
+    dialect: Dialect,
+    *,
+    per: str | None,
+    is_uneven: Flag,
+) -> Table:
+    """Rows with the `concordant` and `comparable` weight of pairs, which add up to the lane's.
+
+    Args:
+        per: A column that tells rows apart. If given, each gets half of every pair that it is in, on either side.
+        is_uneven: Whether weights may differ by any factor, so that no one unit is fine enough to count them all in.
     """
+    roles = [_Role(x.case, x.other, x.other_is_later, True) for x in pairings]
+    if per is not None:
+        roles += [_Role(x.other, x.case, not x.other_is_later, False) for x in pairings]
+    own, times = [per] if per else [], _times(rows, lanes, roles, dialect)
+    ranked = _ranked(rows, times, lanes, own, roles, dialect)
+    if dialect.streams_windows:
+        sums = _digit_by_digit(ranked.drop(*lanes), roles, dialect, is_uneven)
+        # The loop carries as little as it can, since every round sorts all of it.
+        names = as_lookup(times.select(*lanes, "lane", "scale").distinct(), dialect)
+        sums = join(sums.mutate(lane=sums["rank"] >> _RANK_BITS), names, ["lane"], dialect)
+        sums = sums.mutate(concordant=sums.concordant / sums.scale / sums.scale)
+    else:
+        sums = _all_digits_at_once(ranked, lanes, [*lanes, *own], roles, dialect)
+    share = double(0.5) if per else ONE
+    return sums.select(*lanes, *own, concordant=sums.concordant * share, comparable=sums.comparable * share)
 
-    def __init__(
-        self, rows: Table, lanes: Sequence[str], dialect: Dialect, *, both_roles: bool, is_uneven: Flag
-    ) -> None:
-        """`is_uneven` says that weights may differ by any factor, so that no one unit is fine enough for all."""
-        self._lanes, self._dialect, self._both_roles = list(lanes), dialect, both_roles
-        self._in_units = all_of(dialect.streams_windows, negate(is_uneven))
-        # An infinite weight makes the total of its pairs infinite through `as_first`, and must stay out of the sums.
-        rows = rows.mutate(**{f"{role}s": finite_or_zero(rows[f"as_{role}"]) for role in _ROLES})
-        place = [*lanes, "position", "phase"]
-        sums = {f"{role}s": rows[f"{role}s"].sum() for role in _ROLES}
-        at = step("at_position", aggregate(rows, place, **sums, is_start=indicator(rows.as_first > 0).max()))
-        # Sorting wants few keys, and a stream whole numbers. So a lane's ranks start from a `base` of its own, which
-        # then stands for the lane, and its weights are counted in small units.
-        self._bases = self._based(at) if dialect.streams_windows else None
-        if self._bases is None:
-            self._keys, at = self._lanes, at.mutate(base=0, first_scale=ONE, second_scale=ONE)
-        else:
-            self._keys, at = [], join(at, self._bases, lanes, dialect)
-        rows = join(rows, self._ranked(at), place, dialect)
-        self._rows = step("ranked", rows.mutate(**{f"{x}_units": rows[f"{x}s"] * rows[f"{x}_scale"] for x in _ROLES}))
-        self._pieces = self._by_digit(self._with_ties(self._points()))
 
-    def totals(self) -> Table:
-        """Rows whose `concordant` and `comparable` add up to the lane's."""
-        if self._both_roles and self._bases is not None:
-            rows, is_first = self._with_sums, True
-        else:
-            rows, is_first = self._pieces, self._pieces.level == 0
-        rows = rows.filter(rows.later > 0)
-        terms = {"concordant": rows.as_first * rows.lower, "comparable": only_if(is_first, rows.as_first * rows.later)}
-        if self._bases is None:
-            return rows.select(*self._lanes, **terms)
-        sums = aggregate(rows, ["base"], **{name: term.sum() for name, term in terms.items()})
-        sums = join(sums, self._bases, ["base"], self._dialect)
-        return sums.select(*self._lanes, **{name: sums[name] / sums.second_scale for name in terms})
+def _weights(roles: Sequence[_Role]) -> list[str]:
+    return list(dict.fromkeys(name for role in roles for name in (role.own, role.partner)))
 
-    def shares(self) -> Table:
-        """The input's rows, with the `concordant` and `comparable` weight of their pairs in either role."""
-        rows = self._with_sums
-        as_first, as_second = rows.firsts / rows.second_scale, rows.seconds / rows.first_scale
-        return rows.mutate(
-            concordant=as_first * rows.lower + as_second * (rows.earlier - rows.not_higher),
-            comparable=as_first * rows.later + as_second * rows.earlier,
-        )
 
-    @cached_property
-    def _with_sums(self) -> Table:
-        pieces, point = self._pieces, [*self._keys, "rank", "score"]
-        sums = aggregate(pieces, point, lower=pieces.lower.sum(), not_higher=pieces.not_higher.sum())
-        return step("pair_shares", join(self._rows, step("point_sums", sums), point, self._dialect))
+def _times(rows: Table, lanes: Sequence[str], roles: Sequence[_Role], dialect: Dialect) -> Table:
+    """A row per lane and time, with its `rank`, and the weight of `all` the partners that a row then has."""
+    weights, place = _weights(roles), _PLACE
+    is_case = indicator(any_of(*(rows[role.own] > 0 for role in roles if role.is_case)))
+    # An infinite weight makes `comparable` infinite, and must stay out of the running sums.
+    sums = {name: finite_or_zero(rows[name]).sum() for name in weights}
+    times = aggregate(rows, [*lanes, *place], **sums, has_case=double(is_case.max()))
+    times = step("pair_times: The weight that leaves at each time.", times)
+    times = _partners(times, lanes, roles, dialect, "all", counts_cases=True)
 
-    def _based(self, at: Table) -> Table:
-        sums = {role: at[f"{role}s"].sum() for role in _ROLES}
-        lanes = aggregate(at, self._lanes, n_ranks=at.is_start.sum() + 1, **sums)
-        through = lanes.n_ranks.sum().over(ibis.window(order_by=self._lanes, rows=(None, 0)))
-        scales = {f"{role}_scale": choose(self._in_units, _scale_for(lanes[role]), ONE) for role in _ROLES}
-        return step("bases", lanes.select(*self._lanes, base=as_integer(through - lanes.n_ranks), **scales))
+    # The rank counts from the latest time, and steps only at a case: fewer ranks make fewer digits. If a case also
+    # pairs with earlier rows, they need a rank of their own between two cases.
+    stride = 1 if all(role.partner_is_later for role in roles if role.is_case) else 2
+    rank = stride * times.later_cases + times.has_case
+    # Those who outlast every case get the first digit 0 to themselves, so that they are done after one pass.
+    n_digits = (ibis.greatest((stride * times.n_cases + double(0.5)) / 3, ONE).ln() / double(math.log(4))).ceil()
+    # The power of 2 that takes the lane's whole weight to about 2^61.
+    scale = double(2) ** double(61 - (ibis.greatest(times.total, ONE).ln() / double(math.log(2))).ceil())
+    times = times.select(
+        *lanes,
+        *place,
+        *(f"all_{k}" for k in range(len(roles))),
+        rank=only_if(rank > 0, rank - 1 + double(4) ** double(n_digits)).cast("int64"),
+        shift=(n_digits * _BITS).cast("int8"),
+        scale=scale if dialect.streams_windows else ONE,
+        lane=ibis.dense_rank().over(order_by=lanes) if dialect.streams_windows else 0,
+    )
+    return step("pair_ranks: Each time's rank, and the weight of the rows that it can pair with.", times)
 
-    def _ranked(self, at: Table) -> Table:
-        """Rank the positions from the latest, stepping only where a pair can start: fewer ranks, fewer digits."""
 
-        def summed(at: Table, *, in_units: bool) -> Table:
-            before, totals = (
-                {"starts": double(at.is_start), "later": at.seconds * at.second_scale},
-                {"top_rank": "starts"},
+def _ranked(
+    rows: Table, times: Table, lanes: Sequence[str], own: Sequence[str], roles: Sequence[_Role], dialect: Dialect
+) -> Table:
+    """Each row with its rank, its weights times `scale`, and the sums that need no sort by score."""
+    weights, tied = _weights(roles), as_lookup(_tied(rows, lanes, roles, dialect), dialect)
+    rows = join(rows, as_lookup(times, dialect), [*lanes, *_PLACE], dialect)
+    rows = join(rows, tied, [*lanes, "score", *_PLACE], dialect, how="left")
+
+    comparable = [only_if(rows[f"all_{k}"] > 0, rows[role.own] * rows[f"all_{k}"]) for k, role in enumerate(roles)]
+    rows = rows.mutate(comparable=combine(operator.add, comparable), **{x: finite_or_zero(rows[x]) for x in weights})
+    # The digits count a later partner with an equal score as not lower, and an earlier one as lower.
+    concordant = [
+        role.concordant(rows, rows[f"tied_{k}"].coalesce(ZERO) / (2 if role.partner_is_later else -2))
+        for k, role in enumerate(roles)
+    ]
+    concordant += [rows[role.own] * rows[f"all_{k}"] for k, role in enumerate(roles) if not role.is_case]
+    return rows.select(
+        **columns(rows, [*lanes, *own, "score", "shift", "comparable"]),
+        **{name: rows[name] * rows.scale for name in weights},
+        concordant=combine(operator.add, concordant) * rows.scale * rows.scale,
+        # With the lane's number in front, one key tells the partitions of all lanes apart, and sorts sooner.
+        rank=rows["rank"] + rows.lane * 2**_RANK_BITS,
+    )
+
+
+def _tied(rows: Table, lanes: Sequence[str], roles: Sequence[_Role], dialect: Dialect) -> Table:
+    """The weight of the partners that have the same score."""
+    weights, equal, place = _weights(roles), [*lanes, "score"], _PLACE
+    if dialect.streams_windows:
+        # Its windows are slow on a million partitions of one row.
+        scores = aggregate(rows, equal, n_tied=rows.count())
+        scores = step("tied_scores: The scores that several rows share.", scores.filter(scores.n_tied > 1))
+        rows = join(rows, as_lookup(scores, dialect), equal, dialect)
+    points = aggregate(rows, [*equal, *place], **{name: finite_or_zero(rows[name]).sum() for name in weights})
+    points = _partners(
+        step("tied_points: The weight at each such score and time.", points), equal, roles, dialect, "tied"
+    )
+    return points.select(*equal, *place, *(f"tied_{k}" for k in range(len(roles))))
+
+
+def _partners(
+    times: Table,
+    within: Sequence[str],
+    roles: Sequence[_Role],
+    dialect: Dialect,
+    name: str,
+    *,
+    counts_cases: bool = False,
+) -> Table:
+    """Add `name`_k, the weight of all partners in the k-th role. Each direction is summed apart, to keep a 0 exact."""
+    for is_later in dict.fromkeys(role.partner_is_later for role in roles):
+        before = {f"{name}_{k}": times[x.partner] for k, x in enumerate(roles) if x.partner_is_later == is_later}
+        totals = {}
+        if counts_cases and is_later:
+            whole = combine(operator.add, [times[role.partner] for role in roles])
+            before |= {"later_cases": times.has_case, "later_weight": whole}
+            totals = {"n_cases": "later_cases", "total": "later_weight"}
+        order = [-times.position, -times.phase] if is_later else [times.position, times.phase]
+        times = running_sums(times, dialect, partition=within, order=order, before=before, totals=totals)
+        times = step("partners: The weight that leaves later, or earlier, than each time.", times)
+    return times
+
+
+def _at_digit(rows: Table, lanes: Sequence[str], roles: Sequence[_Role], dialect: Dialect, *, in_units: bool) -> Table:
+    """Add to `concordant` the pairs whose ranks first differ at this digit, by running sums in order of score.
+
+    Whole numbers add up exactly, so `in_units` lets all the partitions share one stream.
+    """
+    digits = range(1, 2**_BITS)
+
+    def term(role: _Role, digit: int) -> Value:
+        return only_if(rows.digit < digit if role.partner_is_later else rows.digit >= digit, rows[role.partner])
+
+    before = {f"lower_{k}_{digit}": term(role, digit) for k, role in enumerate(roles) for digit in digits}
+    scales = dict.fromkeys(before, 1) if in_units else None
+    order = [rows.score, -rows.digit]
+    rows = running_sums(rows, dialect, partition=[*lanes, "upper_digits"], order=order, before=before, scales=scales)
+
+    def lower(k: int, role: _Role) -> Value:
+        own_digit = 0 if role.partner_is_later else 1
+        return rows.digit.cases(*((digit - own_digit, rows[f"lower_{k}_{digit}"]) for digit in digits), else_=ZERO)
+
+    gain = combine(operator.add, [role.concordant(rows, lower(k, role)) for k, role in enumerate(roles)])
+    return rows.mutate(concordant=rows.concordant + gain)
+
+
+def _digits(rows: Table) -> dict[str, Value]:
+    shifted = rows["rank"] >> rows["shift"]
+    return {"digit": (shifted % 2**_BITS).cast("int8"), "upper_digits": shifted >> _BITS << _BITS << rows["shift"]}
+
+
+def _digit_by_digit(rows: Table, roles: Sequence[_Role], dialect: Dialect, is_uneven: Flag) -> Table:
+    """The same rows go through one sort per digit, so memory does not grow with the number of digits."""
+
+    def next_digit(previous: Table) -> Table:
+        def part(stream: int | None) -> Table:
+            # One filter each, since ibis would move rows that the parts share into a step outside the loop.
+            key = call("hash", _digits(previous)["upper_digits"], returns="int64")
+            is_own = is_uneven if stream is None else all_of(negate(is_uneven), key % _STREAMS == stream)
+            rows = previous.filter(all_of(previous["shift"] >= 0, is_own))
+            rows = rows.mutate(**_digits(rows))
+            rows = _at_digit(rows, [], roles, dialect, in_units=stream is not None)
+            return rows.mutate(
+                shift=ibis.ifelse(rows["rank"] % 2**_RANK_BITS == 0, -1, rows["shift"] - _BITS).cast("int8")
             )
-            if self._both_roles:
-                before["later_firsts"], totals["all_firsts"] = at.firsts * at.first_scale, "later_firsts"
-            return running_sums(
-                at,
-                self._dialect,
-                partition=self._keys or ["base"],
-                order=[-at.position, -at.phase],
-                before=before,
-                totals=totals,
-                scales=dict.fromkeys(before, 1) if in_units else None,
-            )
 
-        at = fork(at, self._in_units, partial(summed, in_units=True), partial(summed, in_units=False))
-        found = {"rank": at.base + at.starts.cast("int64") + at.is_start}
-        if self._both_roles:
-            found["earlier"] = at.all_firsts - at.later_firsts - at.firsts * at.first_scale
-        return step("position_ranks", at.mutate(**found))
+        streams = [*(() if is_uneven is True else range(_STREAMS)), *(() if is_uneven is False else [None])]
+        return stack([part(stream).select(previous.columns) for stream in streams])
 
-    def _points(self) -> Table:
-        """One row per rank and score."""
-        rows = self._rows
-        points = aggregate(
-            rows,
-            [*self._keys, "rank", "score"],
-            **{name: rows[name].sum() for name in ("as_first", "first_units", "second_units")},
-            **{name: rows[name].max() for name in ("base", "top_rank")},
-            # Within a rank, the rows that start pairs have the latest position.
-            later=rows.later.min(),
-        )
-        return step("points", points)
-
-    def _with_ties(self, points: Table) -> Table:
-        """Add the weight of the points with the same score that are later, and that are earlier."""
-        equal, rows, dialect = [*(self._keys or ["base"]), "score"], points, self._dialect
-        if dialect.streams_windows:
-            # Its windows are slow on a million partitions of one row.
-            scores = aggregate(points, equal, n_tied=points.count())
-            rows = join(points, scores.filter(scores.n_tied > 1), equal, dialect)
-        before, totals = {"later_tied": rows.second_units}, {}
-        if self._both_roles:
-            before["later_firsts"], totals["firsts"] = rows.first_units, "later_firsts"
-        rows = running_sums(rows, dialect, partition=equal, order=[rows["rank"]], before=before, totals=totals)
-        if self._both_roles:
-            rows = rows.mutate(earlier_tied=rows.firsts - rows.later_firsts - rows.first_units)
-        rows = step("tied_points", rows)
-        if not dialect.streams_windows:
-            return rows
-        return step("points_with_ties", join(points, rows, ["rank", "score"], dialect, how="left"))
-
-    def _by_digit(self, points: Table) -> Table:
-        """Rows whose sums per point are the later weight that is `lower`, and the earlier that is `not_higher`."""
-        # A stream runs on one thread.
-        shares = [(range(first, MOST_DIGITS, _STREAMS), True) for first in range(_STREAMS)]
-        parts = [
-            self._at_levels(points, digits, applies, in_units=in_units)
-            for digits, in_units in [*shares, (range(MOST_DIGITS), False)]
-            if (applies := self._in_units if in_units else negate(self._in_units)) is not False
-        ]
-        return step("pair_pieces", stack(parts))
-
-    def _at_levels(self, points: Table, digits: Sequence[int], applies: Flag, *, in_units: bool) -> Table:
-        levels = where(listed("level", ibis.literal(list(digits))), applies)
-        rows = points.cross_join(levels.mutate(unit=(double(RADIX) ** levels.level).cast("int64")))
-        rows = rows.filter(rows.unit <= rows.top_rank)
-        own = rows["rank"] - rows.base
-        rows = rows.mutate(
-            digit=((own / rows.unit).floor() % RADIX).cast("int8"),
-            upper_digits=(rows["rank"] - own % (rows.unit * RADIX)) * MOST_DIGITS + rows.level,
-        )
-        rows = step("digits", rows)
-
-        steps = range(1, RADIX)
-        before = {f"seconds_{d}": only_if(rows.digit < d, rows.second_units) for d in steps}
-        if self._both_roles:
-            before |= {f"firsts_{d}": only_if(rows.digit >= d, rows.first_units) for d in steps}
-        rows = running_sums(
-            rows,
-            self._dialect,
-            partition=[*self._keys, "upper_digits"],
-            order=[rows.score, -rows.digit],
-            before=before,
-            scales=dict.fromkeys(before, 1) if in_units else None,
-        )
-        rows = step("digit_sums", rows)
-
-        def half(tied: str) -> Value:
-            """The digits count no equal score as lower, and all as not higher. The first level corrects that."""
-            return only_if(rows.level == 0, rows[tied].coalesce(ZERO) / 2) if 0 in digits else ZERO
-
-        sums = {"lower": rows.digit.cases(*((d, rows[f"seconds_{d}"]) for d in steps), else_=ZERO) + half("later_tied")}
-        if self._both_roles:
-            picked = rows.digit.cases(*((d - 1, rows[f"firsts_{d}"]) for d in steps), else_=ZERO)
-            sums["not_higher"] = picked - half("earlier_tied")
-        return rows.mutate(**sums)
+    rows = iterate(
+        "pair_digits: The same rows, once for each digit of their rank, adding up their pairs.", rows, next_digit
+    )
+    return rows.filter(rows["shift"] < 0)
 
 
-def _scale_for(total: Value) -> Value:
-    """The power of 2 that takes `total` to about 2^61."""
-    exponent = (ibis.greatest(total, ONE).ln() / double(math.log(2))).ceil()
-    return double(2) ** double(61 - exponent)
+def _all_digits_at_once(
+    rows: Table, lanes: Sequence[str], kept: Sequence[str], roles: Sequence[_Role], dialect: Dialect
+) -> Table:
+    """A copy of each row for each digit, for the engines that gain nothing from a loop."""
+    rows = step("pair_rows: Each row with its rank, and its pairs of equal scores.", rows)
+    rows = rows.cross_join(listed("level", ibis.literal(list(range(0, _MOST_DIGITS * _BITS, _BITS)))))
+    is_first = rows.level == rows["shift"]
+    rows = rows.filter(is_first | ((rows.level < rows["shift"]) & (rows["rank"] > 0)))
+    once = {name: only_if(rows.level == rows["shift"], rows[name]) for name in ("concordant", "comparable")}
+    rows = rows.mutate(**once, shift=rows.level.cast("int32"))
+    rows = rows.mutate(**_digits(rows))
+    rows = _at_digit(
+        step("digits: A copy of each row for each digit of its rank.", rows),
+        [*lanes, "shift"],
+        roles,
+        dialect,
+        in_units=False,
+    )
+    rows = step("digit_sums: The pairs whose ranks first differ at that digit.", rows)
+    return aggregate(rows, kept, concordant=rows.concordant.sum(), comparable=rows.comparable.sum())

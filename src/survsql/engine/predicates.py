@@ -78,11 +78,11 @@ def checksum(number: Value, dialect: Dialect) -> Value:
     return (whole % 1_000_003 + 1).cast("int32").sum()
 
 
-def compares_nan(value: Value) -> Flag:
-    """Whether `value` rests on a comparison with NaN, which the engines take for the largest number."""
-    tests = value.op().find((ops.Comparison, ops.Between, ops.InValues, ops.Cast, ops.IsNan), filter=ops.Value)
-    if any(isinstance(test, ops.IsNan) for test in tests):
-        return False  # The user has dealt with it.
-    compared = (side for test in tests if test.dtype.is_boolean() for side in test.__children__)
-    numbers = dict.fromkeys(side for side in compared if side.dtype.is_floating() and side.relations)
-    return any_of(*(side.to_expr().notnull() & is_missing(double(side.to_expr())) for side in numbers))
+def hides_nan(value: Value) -> Flag:
+    """Whether an expression such as `s > 0` reads a NaN, which the engines take for the largest number."""
+    if isinstance(value.op(), ops.Field):
+        return False
+    tests = value.op().find(ops.IsNan, filter=ops.Value)
+    dealt_with = {field for test in tests for field in test.find(ops.Field, filter=ops.Value)}
+    fields = [x for x in value.op().find(ops.Field, filter=ops.Value) if x.dtype.is_floating() and x not in dealt_with]
+    return any_of(*(field.to_expr().notnull() & is_missing(double(field.to_expr())) for field in fields))

@@ -49,12 +49,12 @@ def running_sums(
         rows = add(table, partition, order, before, totals_of(before))
         if then is None:
             return rows
-        rows = step("first_sums", rows)
+        rows = step("first_sums: The running sums that the next ones depend on.", rows)
         terms = then(rows)
         rows = add(rows, partition, [_moved(key, rows) for key in order], terms, totals_of(terms))
         rows = rows.mutate(**{name: _moved(terms[x], rows) for name, x in kept.items()})
         # A reader that is not stored would otherwise sort again for each of its own.
-        return step("second_sums", rows) if dialect.streams_windows else rows
+        return step("second_sums: Those further running sums.", rows) if dialect.streams_windows else rows
 
     def streamed(keys: Sequence[str]) -> Table:
         rows = table.order_by(*keys, *order).view()
@@ -64,7 +64,7 @@ def running_sums(
             terms |= (later_terms := then(rows))
             rows = _in_stream(rows, keys, later_terms, scales)
         if totals:
-            rows = step("stream", rows)
+            rows = step("stream: Running sums over the sorted rows.", rows)
             sums = {name: _unscaled(rows[f"term_{x}"].sum(), scales.get(x)) for name, x in totals.items()}
             whole = aggregate(rows, keys, **sums)
             rows = join(rows, as_lookup(whole, dialect) if keys else whole, keys, dialect)

@@ -118,7 +118,10 @@ def spread(table: Table, keep: Mapping[str, Value], series: Mapping[str, Series]
     if dialect.zips_unnests:
         return table.select(**keep, **{name: array.unnest() for name, array in arrays.items()})
     positions = ibis.range(next(iter(arrays.values())).length())
-    rows = step("positions", table.select(**keep, **arrays, position_in_series=positions.unnest()))
+    rows = step(
+        "positions: A row per element of the lists.",
+        table.select(**keep, **arrays, position_in_series=positions.unnest()),
+    )
     return rows.select(*keep, **{name: element(rows[name], rows.position_in_series, dialect) for name in arrays})
 
 
@@ -145,4 +148,4 @@ def carry(series: Mapping[str, Series]) -> tuple[dict[str, Value], Callable[[Tab
 
 def listed(name: str, values: Series) -> Table:
     """A table of constants that needs no right to create anything."""
-    return step(f"{name}s", as_array(values).unnest().name(name).as_table())
+    return step(f"{name}s: The values of {name.replace('_', ' ')}.", as_array(values).unnest().name(name).as_table())

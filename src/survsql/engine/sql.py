@@ -15,7 +15,7 @@ from sqlglot import exp
 
 from survsql.engine.dialects import POSTGRES, Dialect
 from survsql.engine.spellings import is_spelled, spell
-from survsql.engine.steps import FENCE, SETTLED, STEP_PREFIX, UNSTORED, sources_of
+from survsql.engine.steps import FENCE, LOOP_START, RECURSIVE, SETTLED, STEP_PREFIX, UNSTORED, sources_of
 from survsql.engine.tidy import tidy
 from survsql.engine.values import FROM_START, LAST_KNOWN, PARAMETER, RANK_BY
 
@@ -23,13 +23,17 @@ _SERIAL = re.compile(r"_\d+$")
 
 
 class _DuckDBCompiler(compilers.DuckDBCompiler):  # type: ignore[misc]
-    """With the setting `integer_division`, DuckDB would round the quotient of two integers."""
-
     __slots__ = ()
 
     def visit_Divide(self, op: ops.Divide, *, left: exp.Expression, right: exp.Expression) -> exp.Expression:
+        """With the setting `integer_division`, DuckDB would round the quotient of two integers."""
         are_whole = op.left.dtype.is_integer() and op.right.dtype.is_integer()
         return super().visit_Divide(op, left=self.cast(left, dt.float64) if are_whole else left, right=right)
+
+    def visit_Cast(self, op: ops.Cast, *, arg: exp.Expression, to: dt.DataType) -> exp.Expression:
+        """PostgreSQL casts a boolean to a double only by way of an integer. DuckDB can skip that."""
+        is_indicator = isinstance(op.arg, ops.Cast) and op.arg.arg.dtype.is_boolean() and isinstance(arg, exp.Cast)
+        return super().visit_Cast(op, arg=arg.this if is_indicator and to.is_floating() else arg, to=to)
 
     def visit_FloorDivide(self, op: ops.FloorDivide, *, left: exp.Expression, right: exp.Expression) -> exp.Expression:
         return super().visit_FloorDivide(op, left=self.cast(left, dt.float64), right=right)
@@ -62,7 +66,8 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
 
     def declare(name: str, query: exp.Expression) -> str:
         """Under a name that is the same on every run."""
-        materialized = True if SETTLED in name else False if UNSTORED in name and dialect.streams_windows else None
+        is_hinted = dialect.streams_windows and (SETTLED in name or UNSTORED in name)
+        materialized = SETTLED in name if is_hinted else None
         name = name.replace(UNSTORED, "").replace(SETTLED, "")
         seen[name] += 1
         name += f"_{seen[name]}" if seen[name] > 1 else ""
@@ -92,10 +97,25 @@ def tidy_tree(expr: Expr, dialect: Dialect) -> tuple[exp.Expression, dict[str, s
     inputs = {table.name: table.schema.names for table, definition in sources.items() if definition is None}
     read = tidy(tree, inputs, dialect)
     for cte in tree.ctes:
+        if cte.alias.startswith(STEP_PREFIX + RECURSIVE):
+            _close_loop(cte)
         if cte.alias.startswith(STEP_PREFIX + FENCE):
             # A plain 0 would be cast, and the planner would no longer share the step among workers.
             cte.this.set("offset", exp.Offset(expression=exp.Literal.string(0)))
     return tree, read
+
+
+def _close_loop(cte: exp.CTE) -> None:
+    """So far the step reads the rows that it starts from. Make it read its own last rows instead."""
+    readers = [table for table in cte.this.find_all(exp.Table) if table.name.startswith(STEP_PREFIX + LOOP_START)]
+    start, loop = (exp.to_identifier(name, quoted=True) for name in (readers[0].name, f"{STEP_PREFIX}loop"))
+    for table in readers:
+        table.set("this", loop.copy())
+    first, later = (exp.select("*").from_(rows) for rows in (exp.Table(this=start), exp.Subquery(this=cte.this)))
+    rounds = exp.Union(this=first, expression=later, distinct=False)
+    whole = exp.select("*").from_(exp.Table(this=loop.copy()))
+    whole.set("with_", exp.With(expressions=[exp.CTE(this=rounds, alias=exp.TableAlias(this=loop))], recursive=True))
+    cte.set("this", whole)
 
 
 def _editable(node: Any, dialect: Dialect) -> Any:

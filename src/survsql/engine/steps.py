@@ -18,6 +18,12 @@ STEP_PREFIX = "survsql_"
 FENCE = "fenced_rows"
 # And it declares those that start with these NOT MATERIALIZED and MATERIALIZED.
 UNSTORED, SETTLED = "unstored_", "settled_"
+RECURSIVE, LOOP_START = "recursive_", "loop_start"
+# What the steps of each name hold.
+COMMENTS = {
+    f"{STEP_PREFIX}shared": "Rows that the next step reads more than once.",
+    f"{STEP_PREFIX}rows": "The columns that are read from the input.",
+}
 _serial = itertools.count()
 _definitions: WeakKeyDictionary[ops.UnboundTable, Table] = WeakKeyDictionary()
 
@@ -26,20 +32,37 @@ def step_name(name: str) -> str:
     return f"{STEP_PREFIX}{name}_{next(_serial)}"
 
 
-def step(name: str, table: Table, *, is_stored: bool = True) -> Table:
+def step(title: str, table: Table, *, is_stored: bool = True) -> Table:
     """Make `table` a named CTE. Unless it `is_stored`, each reader computes it, where that costs less than a copy.
+
+    `title` is "name: What it holds.", and that sentence becomes the step's comment in the SQL.
 
     Later steps see only its name and schema. ibis rebuilds everything downstream of each node that it
     rewrites, so it compiles many small graphs several times faster than one deep one.
     """
+    name, holds = title.split(": ", 1)
     reference = ibis.table(table.schema(), name=step_name(name if is_stored else UNSTORED + name))
     _definitions[reference.op()] = table
+    COMMENTS[STEP_PREFIX + name.removeprefix(SETTLED)] = holds
     return reference
 
 
-def settle(name: str, table: Table) -> Table:
+def settle(title: str, table: Table) -> Table:
     """A step that is computed once and stored, whatever the planner would choose."""
-    return step(SETTLED + name, table)
+    return step(SETTLED + title, table)
+
+
+def iterate(title: str, start: Table, advance: Callable[[Table], Table]) -> Table:
+    """A recursive step: `start`, then `advance` of that, and so on until no rows are left. `advance` makes no steps."""
+    previous = step(f"{LOOP_START}: The rows that the next step starts from.", start)
+    return step(RECURSIVE + title, advance(previous))
+
+
+def comment_on(name: str) -> str | None:
+    """For a step's name in the SQL, which may end in a number or a tag that keeps it unique."""
+    while name and name not in COMMENTS:
+        name = name.rpartition("_")[0]
+    return COMMENTS.get(name)
 
 
 def fence(table: Table, dialect: Dialect, *, cheap: str) -> Table:
@@ -48,7 +71,9 @@ def fence(table: Table, dialect: Dialect, *, cheap: str) -> Table:
         return table
     # This keeps every row, but the planner expects 0.5% for each value. It counts every branch of a CASE as if it
     # ran, and would otherwise spend longer on optimising machine code than on a million rows.
-    return step(FENCE, table.filter(indicator(table[cheap].isnull()).isin(range(8))))
+    return step(
+        f"{FENCE}: The same rows, each computed once.", table.filter(indicator(table[cheap].isnull()).isin(range(8)))
+    )
 
 
 def sources_of(expr: Expr) -> dict[ops.UnboundTable, Table | None]:
@@ -94,13 +119,18 @@ def where(table: Table, condition: Flag) -> Table:
     return table.filter(ibis.literal(False) if condition is False else condition)
 
 
-def branch(flag: Flag, yes: Callable[[], Table], no: Callable[[], Table]) -> Table:
+def branch(flag: Flag, yes: Callable[[], Table], no: Callable[[], Table], *, is_stored: bool = True) -> Table:
     """One of two tables, by an option. A macro holds both, and DuckDB binds only the chosen one."""
     if isinstance(flag, bool):
         return yes() if flag else no()
-    chosen, other = step("if", yes()), no()
-    other = step("else", other.select(**{name: other[name].cast(t) for name, t in chosen.schema().items()}))
-    return step("branch", ibis.union(chosen.filter(flag), other.filter(~flag), distinct=False))
+    chosen, other = step("if: With the option.", yes(), is_stored=is_stored), no()
+    other = other.select(**{name: other[name].cast(t) for name, t in chosen.schema().items()})
+    other = step("else: Without it.", other, is_stored=is_stored)
+    return step(
+        "branch: One of those two.",
+        ibis.union(chosen.filter(flag), other.filter(~flag), distinct=False),
+        is_stored=is_stored,
+    )
 
 
 def fork(table: Table, flag: Flag, yes: Callable[[Table], Table], no: Callable[[Table], Table]) -> Table:

@@ -7,8 +7,9 @@ stand-ins, and the user gets its SQL back as one node of an ordinary ibis table.
 import itertools
 import re
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import ibis
 from ibis import Table
@@ -17,7 +18,7 @@ from sqlglot import exp
 
 from survsql.engine.dialects import PORTABLE, Dialect, dialect_for, dialect_named, portable
 from survsql.engine.sql import fill_parameters, render, syntax_tree, tidy_tree
-from survsql.engine.steps import STEP_PREFIX, step_name
+from survsql.engine.steps import STEP_PREFIX, comment_on, step_name
 from survsql.errors import InputError
 
 # SQL can't hold this character, so nothing of the user's is mistaken for a hole.
@@ -25,6 +26,7 @@ _HOLE = re.compile("\0(\\w+)\0")
 _STAND_IN = f"{STEP_PREFIX}input_"
 _BUILT_FOR = re.compile(rf"/\* {STEP_PREFIX}for_(\w+) \*/")
 _STORAGE_HINT = re.compile(rf'"({STEP_PREFIX}\w+)" AS (NOT )?MATERIALIZED')
+_STEP_START = re.compile(rf'^( *)(WITH |\), )(["`]?({STEP_PREFIX}\w+)["`]? AS )', re.MULTILINE)
 _IN_QUERY = re.compile(r"SELECT \* FROM query\(replace\('([^']*)', '(.)', ''''\)\)")
 
 
@@ -117,4 +119,26 @@ def to_sql(expr: Table, dialect: str | None = None) -> str:
     # ibis drops these hints from the outermost steps.
     for cte in tree.ctes:
         cte.set("materialized", is_stored.get(cte.alias))
-    return render(tree, target, pretty=True)
+    return _STEP_START.sub(_commented, render(tree, target, pretty=True))
+
+
+def _commented(start: re.Match[str]) -> str:
+    indent, before, quoted, name = start.groups()
+    comment = f"{indent}-- {comment}\n" if (comment := comment_on(name)) else ""
+    return f"{indent}{before.rstrip()}\n{comment}{indent}{quoted}" if comment else start[0]
+
+
+def cached_template(key: Hashable, build: Callable[[], Table], dialect: Dialect) -> Template:
+    """The one cache of SQL. Calls with an equal `key` must build the same query. Results are never kept."""
+    return _template(_Call(key, build), dialect)
+
+
+@dataclass(frozen=True)
+class _Call:
+    key: Hashable
+    build: Callable[[], Table] = field(compare=False)
+
+
+@lru_cache(maxsize=256)
+def _template(call: _Call, dialect: Dialect) -> Template:
+    return Template.of(call.build(), dialect)

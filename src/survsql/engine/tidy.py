@@ -12,6 +12,7 @@ from typing import Any
 from sqlglot import exp
 
 from survsql.engine.dialects import Dialect
+from survsql.engine.steps import RECURSIVE
 
 _DOUBLE = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?")
 _ROW_SOURCES = (exp.Table, exp.Subquery)
@@ -28,7 +29,8 @@ def tidy(tree: exp.Select, tables: Mapping[str, Sequence[str]], dialect: Dialect
     read: defaultdict[str, set[str]] = defaultdict(set)
     _keep_only(tree, set(_expand_stars(tree, columns)), read)
     for cte in reversed(list(tree.ctes)):
-        _keep_only(cte.this, read[cte.alias], read)
+        # A loop reads all of its own columns in its next round.
+        _keep_only(cte.this, set(columns[cte.alias]) if RECURSIVE in cte.alias else read[cte.alias], read)
     if dialect.limits_steps:
         _nest_steps(tree)
     for select in reversed(list(tree.find_all(exp.Select))):

@@ -25,10 +25,15 @@ def rank_sums(table: Table, dialect: Dialect, *, partition: Sequence[str], by: s
             )
             sums |= {f"{name}_below": through - tied, f"{name}_tied": tied}
         return table.mutate(**sums)
-    values = step("values", aggregate(table, [*partition, by], **{f"{x}_tied": table[x].sum() for x in of}))
+    values = step(
+        "values: The weight at each distinct value.",
+        aggregate(table, [*partition, by], **{f"{x}_tied": table[x].sum() for x in of}),
+    )
     below = {f"{name}_below": values[f"{name}_tied"] for name in of}
     ranked = running_sums(values, dialect, partition=partition, order=[values[by]], before=below)
-    return join(table, step("ranked_values", ranked), [*partition, by], dialect)
+    return join(
+        table, step("ranked_values: The same, with the weight of all lower values.", ranked), [*partition, by], dialect
+    )
 
 
 def outranked(table: Table, dialect: Dialect, *, partition: Sequence[str], by: str, of: str) -> Table:

@@ -11,6 +11,7 @@ from survsql.engine.joins import join
 from survsql.engine.running import running_sums
 from survsql.engine.steps import aggregate, stack, step
 from survsql.engine.values import indicator, log_or_minus_infinity, only_if, ratio, root
+from survsql.inputs.sample import Sample
 
 _KINDS = ("cases", "others", "censored")
 _MOMENTS: dict[str, Callable[[Value, Value], Value]] = {
@@ -27,7 +28,10 @@ def tally(rows: Table, keys: Sequence[str], is_case: Value, is_censored: Value) 
     kinds = dict(zip(_KINDS, (is_case, ~is_case & ~is_censored, is_censored), strict=True))
     sums = {kind: only_if(is_kind, rows.v).sum() for kind, is_kind in kinds.items()}
     sums |= {f"{kind}_squared": only_if(is_kind, rows.v * rows.v).sum() for kind, is_kind in kinds.items()}
-    return step("life_table", aggregate(rows, [*keys, "time"], **sums, n_cases=indicator(is_case).sum()))
+    return step(
+        "life_table: The weight that leaves at each time, by cause.",
+        aggregate(rows, [*keys, "time"], **sums, n_cases=indicator(is_case).sum()),
+    )
 
 
 def incidence(
@@ -46,11 +50,12 @@ def incidence(
         later["later_squared"] = sum(rows[f"{kind}_squared"] for kind in _KINDS)
         totals["total_squared"] = "later_squared"
     rows = step(
-        "risk_sets", running_sums(rows, dialect, partition=curves, order=[-rows.time], before=later, totals=totals)
+        "risk_sets: The weight still at risk at each time.",
+        running_sums(rows, dialect, partition=curves, order=[-rows.time], before=later, totals=totals),
     )
 
-    def accumulate(name: str, rows: Table, **terms: Value) -> Table:
-        return step(name, running_sums(rows, dialect, partition=curves, order=[rows.time], before=terms))
+    def accumulate(title: str, rows: Table, **terms: Value) -> Table:
+        return step(title, running_sums(rows, dialect, partition=curves, order=[rows.time], before=terms))
 
     events, staying = rows.cases + rows.others, rows.later + rows.censored
     rows = rows.mutate(
@@ -61,16 +66,27 @@ def incidence(
         q_hazard=only_if(staying > 0, events / (staying + events) / staying),
     )
     rows = accumulate(
-        "event_free", rows, log_free=rows.log_step, earlier_q=rows.q_hazard, earlier_cases=rows.n_cases.cast("float64")
+        "event_free: The logarithm of the chance of being event-free.",
+        rows,
+        log_free=rows.log_step,
+        earlier_q=rows.q_hazard,
+        earlier_cases=rows.n_cases.cast("float64"),
     )
     rows = rows.mutate(per_case=only_if(rows.n_risk > 0, rows.log_free.exp() / rows.n_risk))
     jump = rows.per_case * rows.cases
     rows = rows.mutate(jump=jump, drift=jump * rows.earlier_q - only_if(rows.n_risk > 0, jump / rows.n_risk))
-    rows = accumulate("incidence", rows, earlier_f=rows.jump, **({"earlier_drift": rows.drift} if with_error else {}))
+    rows = accumulate(
+        "incidence: The incidence just before each time.",
+        rows,
+        earlier_f=rows.jump,
+        **({"earlier_drift": rows.drift} if with_error else {}),
+    )
     rows = rows.mutate(f=rows.earlier_f + rows.jump)
     if with_error:
         rows = _with_moments(rows)
-        rows = accumulate("jackknife", rows, **{f"earlier_{name}": rows[name] for name in _MOMENTS})
+        rows = accumulate(
+            "jackknife: Running sums for the variance.", rows, **{f"earlier_{name}": rows[name] for name in _MOMENTS}
+        )
     return _pooled(rows.filter(rows.is_wanted, rows.total > 0), keys, with_error=with_error)
 
 
@@ -83,13 +99,16 @@ def _with_wanted_times(tallies: Table, at: Table, curves: Sequence[str], dialect
     wanted = wanted.mutate(is_wanted=True, **{name: ibis.literal(0).cast(tallies[name].type()) for name in sums})
     rows = stack([tallies.mutate(is_wanted=False), wanted])
     merged = aggregate(rows, [*curves, "time"], is_wanted=rows.is_wanted.any(), **{x: rows[x].sum() for x in sums})
-    return step("life_table_at_times", merged)
+    return step("life_table_at_times: The life table, with a row at each time that is asked for.", merged)
 
 
 def _with_moments(rows: Table) -> Table:
     """A subject who left at this time has dF(t)/dv = a + b F(t) at every later t. Sum v^2 times their moments."""
     b = rows.earlier_q + rows.q_hazard
-    rows = step("derivatives", rows.mutate(stayer_a=rows.earlier_drift + rows.drift - rows.f * b, stayer_b=b))
+    rows = step(
+        "derivatives: How the incidence moves with the weight of a subject who leaves at each time.",
+        rows.mutate(stayer_a=rows.earlier_drift + rows.drift - rows.f * b, stayer_b=b),
+    )
     event_a, event_b = rows.stayer_a + rows.f * rows.q, rows.stayer_b - rows.q
     derivatives = {
         "cases": (event_a + rows.per_case, event_b),
@@ -106,8 +125,11 @@ def _with_moments(rows: Table) -> Table:
 def _pooled(rows: Table, keys: Sequence[str], *, with_error: bool) -> Table:
     point = [*keys, "time"]
     share = rows.total / rows.total.sum().over(group_by=point)
-    rows = step("strata_shares", rows.mutate(share=share))
-    rows = step("pooled_incidence", rows.mutate(pooled=(rows.share * rows.f).sum().over(group_by=point)))
+    rows = step("strata_shares: Each stratum's share of its group.", rows.mutate(share=share))
+    rows = step(
+        "pooled_incidence: The incidence, pooled over the strata.",
+        rows.mutate(pooled=(rows.share * rows.f).sum().over(group_by=point)),
+    )
     error = {}
     if with_error:
         a, b, aa, ab, bb = (rows[f"earlier_{name}"] + rows[name] for name in _MOMENTS)
@@ -127,4 +149,25 @@ def _pooled(rows: Table, keys: Sequence[str], *, with_error: bool) -> Table:
         ends_early=((rows.n_risk == 0) & (rows.log_free.exp() > 0)).any(),
         **error,
     )
-    return step("aalen_johansen", pooled)
+    return step("aalen_johansen: The Aalen-Johansen estimate.", pooled)
+
+
+def marginal_incidence(sample: Sample) -> Table:
+    """The estimate of each group's scored rows at each horizon's `t`, as `marginal`, from the life table."""
+    counts = sample.valid(sample.counts)
+    tallies = counts.select(
+        *sample.stratum_keys, "time", "n_cases", "cases", "censored", others=counts.events - counts.cases
+    )
+    at = sample.horizons.select(time="t").distinct()
+    found = incidence(
+        step("life_table: The weight that leaves at each time, by cause.", tallies),
+        at,
+        sample.group_keys,
+        sample.pooled_keys,
+        sample.dialect,
+        with_error=False,
+    )
+    return step(
+        "marginal: What the marginal model predicts.",
+        found.select(*sample.group_keys, t=found.time, marginal=found.estimate),
+    )

@@ -1,132 +1,119 @@
-"""Concordance of a score with the order of events, from pair sums."""
-
-from collections.abc import Callable
-from functools import cache, partial
+"""The weight of the comparable and the concordant pairs, which every concordance is the ratio of."""
 
 import ibis
 from ibis import Table
-from ibis.expr.types import Value
 
+from survsql.censoring.kaplan_meier import KaplanMeier
 from survsql.engine.joins import join
 from survsql.engine.pair_counts import count_pairs
-from survsql.engine.pairs import PairSums
-from survsql.engine.predicates import is_finite
+from survsql.engine.pairs import Pairing, pair_sums
 from survsql.engine.series import listed
 from survsql.engine.steps import aggregate, branch, fork, step
-from survsql.engine.values import INFINITY, ONE, Flag, any_of, choose, indicator, only_if, ratio
-from survsql.estimators.cells import Cells
-from survsql.estimators.estimate import Estimate
-from survsql.estimators.lanes import Lanes
-from survsql.inputs.problems import Check, first_problem
+from survsql.engine.strategy import counts_pairs
+from survsql.engine.values import INFINITY, ONE, Flag, all_of, any_of, choose, only_if
+from survsql.estimators.cell_table import CellTable
+from survsql.estimators.cells import Pairs
 from survsql.inputs.target import CASE, CENSORED, COMPETING
 
-ToRisk = Callable[[Value], Value]
+_OUTLASTED = Pairing("as_first", "as_second", other_is_later=True)
+_AFTER_COMPETING = Pairing("as_case", "as_competing", other_is_later=False)
+_ALL_STRATA = -1
 
 
-def concordance(
-    cells: Cells, metric: str, *, has_competing: bool, with_errors: Flag, to_risk: ToRisk | None = None
-) -> Estimate:
-    """Pairs weigh 1 if `cells` has no weights, and otherwise the inverse of their chance of being seen."""
-    study = cells.study
-    lanes = Lanes(cells)
-    rows = _entries(cells, lanes, to_risk, has_competing=has_competing)
-    keys = [*lanes.keys, *(["track"] if has_competing or cells.shares_case_times is not False else [])]
-    summed = [*lanes.keys, "concordant", "comparable"]
+class PairTable:
+    def __init__(self, cells: CellTable, pairs: Pairs, *, with_errors: Flag) -> None:
+        self._cells, self._pairs, self._with_errors = cells, pairs, with_errors
+        self._has_tracks = all_of(pairs.is_weighted, cells.sample.cohort.is_stratified)
+        self._keys = [*cells.lanes.keys, *([] if self._has_tracks is False else ["track"])]
+        self._rows = self._entries(cells.table)
+        self.shares = None if with_errors is False else self._shares()
 
-    def counted(rows: Table) -> Table:
-        if not (cells.have_one_slot and keys == ["horizon"] and study.dialect.has_framed_rank):
-            return count_pairs(rows, lanes.keys, study.dialect)
-        return cells.with_the_horizon(count_pairs(rows, [], study.dialect))
+    def totals(self) -> Table:
+        """A row per lane, with `concordant` and `comparable`."""
+        lanes, cohort = self._cells.lanes, self._cells.sample.cohort
+        kept = [*lanes.keys, "concordant", "comparable"]
+        can_count = counts_pairs(cohort.dialect) and not self._pairs.has_competing
+        needs_sums = any_of(not can_count, cohort.is_weighted, self._has_tracks)
 
-    pair_sums = partial(PairSums, lanes=keys, dialect=study.dialect, is_uneven=study.cohort.is_weighted)
+        def alone() -> Table:
+            return fork(self._rows, needs_sums, lambda rows: self._sums(rows, None).select(kept), self._counted)
 
-    def weighted(rows: Table) -> Table:
-        return pair_sums(rows, both_roles=False).totals().select(summed)
+        # A macro holds every branch, so it gets a second one only where that is much quicker.
+        with_shares = self._with_errors if can_count else self.shares is not None
+        rows = branch(with_shares, lambda: self.shares.select(kept), alone)  # type: ignore[union-attr]
+        sums = aggregate(rows, lanes.keys, concordant=rows.concordant.sum(), comparable=rows.comparable.sum())
+        return step("pair_totals: The weight of each lane's concordant and comparable pairs.", lanes.named(sums))
 
-    def without_errors() -> Table:
-        needs_sums = any_of(has_competing, study.cohort.is_weighted, cells.shares_case_times)
-        return fork(rows, needs_sums, weighted, counted)
+    def _shares(self) -> Table:
+        """A row per subject and lane, with half the weight of the pairs that it is in."""
+        rows, keys = self._sums(self._rows, "subject"), [*self._cells.lanes.keys, "subject"]
 
-    both_roles = cache(lambda: pair_sums(rows, both_roles=True))
-    pairs = branch(with_errors, lambda: both_roles().totals().select(summed), without_errors)
-    sums = aggregate(pairs, lanes.keys, concordant=pairs.concordant.sum(), total=pairs.comparable.sum())
-    sums = step("pair_sums", lanes.named(sums))
-    unseen = Check(
-        ~is_finite(sums.total),
-        "beyond_follow_up",
-        "An event comes after the training rows' follow-up has ended. Give a tau of at most {end}.",
-    )
-    values = sums.mutate(estimate=ratio(sums.concordant, sums.total).clip(0, 1), gap=first_problem([unseen], {}))
-    values = step("concordance", values.filter(values.total != 0))
+        def over_tracks() -> Table:
+            return aggregate(rows, keys, concordant=rows.concordant.sum(), comparable=rows.comparable.sum())
 
-    def influence() -> Table:
-        shares = join(both_roles().shares(), values.select(*lanes.keys, "total", "estimate"), lanes.keys, study.dialect)
-        excess = (shares.concordant - shares.estimate * shares.comparable) / shares.total
-        return step("pair_excess", lanes.named(aggregate(shares, [*lanes.keys, "subject"], r=excess.sum())))
+        rows = step("pair_sums: Half the weight of the pairs that each row is in.", rows)
+        shares = branch(self._has_tracks, over_tracks, lambda: rows.select(*keys, "concordant", "comparable"))
+        return step("pair_shares: The same per subject.", shares)
 
-    absent = "no_comparable_pairs: No event can be compared with a row that outlasts it. Use a later tau, or more rows."
-    return Estimate(
-        metric, values.select(*cells.keys, "estimate", "gap"), influence, is_ipcw_mean=False, when_absent=absent
-    )
+    def _sums(self, rows: Table, per: str | None) -> Table:
+        cohort = self._cells.sample.cohort
+        pairings = [_OUTLASTED, *[_AFTER_COMPETING] * self._pairs.has_competing]
+        return pair_sums(rows, self._keys, pairings, cohort.dialect, per=per, is_uneven=cohort.is_weighted)
 
+    def _counted(self, rows: Table) -> Table:
+        cells, dialect = self._cells, self._cells.sample.dialect
+        if cells.have_one_slot and self._keys == ["horizon"]:
+            return cells.with_the_horizon(count_pairs(rows, [], dialect))
+        return count_pairs(rows, cells.lanes.keys, dialect)
 
-def _entries(cells: Cells, lanes: Lanes, to_risk: ToRisk | None, *, has_competing: bool) -> Table:
-    """The rows for `engine.pairs`.
+    def _entries(self, rows: Table) -> Table:
+        """The rows for `engine.pairs`. At one time, competing events come first, then cases, then censorings."""
+        cells, pairs = self._cells, self._pairs
+        rule = cells.censoring.rule if pairs.is_weighted else None
+        in_time = choose(rule is not None and rule.tau_is_exclusive, rows.time < rows.t, rows.time <= rows.t)
+        is_case, has_left = (rows.code == CASE) & in_time, rows.time <= rows.t
+        weight = ONE if rule is None else rows.exit_weight
+        carried = [name for name in ("subject", "later") if name in rows.columns]
+        rows = rows.filter(rows.v > 0).select(
+            *cells.keys,
+            *cells.sample.pooled_keys,
+            *carried,
+            score=-rows.p if pairs.lower_is_riskier else rows.p,
+            position=ibis.ifelse(has_left, rows.time, INFINITY),
+            phase=rows.code.cases((CENSORED, 1), *[(COMPETING, -1)] * pairs.has_competing, else_=0).cast("int8"),
+            as_first=only_if(is_case, rows.v * weight * weight),
+            as_second=rows.v,
+            as_case=only_if(is_case, rows.v * weight),
+            as_competing=only_if((rows.code == COMPETING) & has_left, rows.v * weight),
+        )
+        own = step("pair_entries: Each cell's weight on either side of a pair.", rows, is_stored=False)
+        rows = branch(self._has_tracks, lambda: self._on_tracks(own), lambda: own.mutate(track=0), is_stored=False)
+        return step("pair_lanes: The same, by lane.", cells.lanes.numbered(rows), is_stored=False)
 
-    A case meets those who outlast it on one track per stratum, because the pair's weight has the other row's
-    G at the case's time. It meets earlier competing events on one more track, where time runs backwards.
-    """
-    study, rule = cells.study, cells.rule
-    rows = cells.table
-    in_time = choose(rule is not None and rule.tau_is_exclusive, rows.time < rows.t, rows.time <= rows.t)
-    own_weight = ONE if rule is None else rows.exit_weight
-    carried = [name for name in ("subject", "later") if name in rows.columns]
-    strata = study.pooled_keys
-    rows = rows.filter(rows.v > 0).select(
-        *cells.keys,
-        *strata,
-        *carried,
-        "code",
-        "v",
-        "p",
-        time=ibis.ifelse(rows.time <= rows.t, rows.time, INFINITY),
-        is_case=(rows.code == CASE) & in_time,
-        weight=own_weight,
-    )
-
-    def in_every_stratum() -> Table:
-        curve = cells.curve
-        theirs = curve.select(*study.group_keys, "time", track=curve.stratum_id, track_weight=curve.event_weight)
-        # Only cases find rows of the other strata; the rest keep their own track.
-        keyed = rows.mutate(case_time=ibis.ifelse(rows.is_case, rows.time, -ONE))
-        met = join(keyed, theirs.rename(case_time="time"), [*study.group_keys, "case_time"], study.dialect, how="left")
-        met = met.mutate(track=met.track.coalesce(met.stratum_id), track_weight=met.track_weight.coalesce(ONE))
-        return met.select(*rows.columns, "track", "track_weight", is_home=met.track == met.stratum_id)
-
-    def in_own_stratum() -> Table:
-        return rows.mutate(track=0, track_weight=rows.weight, is_home=True)
-
-    rows = cells.step("pair_tracks", branch(cells.shares_case_times, in_every_stratum, in_own_stratum))
-    as_case = only_if(rows.is_case, rows.v * rows.weight)
-    entry = {
-        "track": rows.track,
-        "position": rows.time,
-        "phase": indicator(rows.code == CENSORED).cast("int8"),
-        "as_first": only_if(rows.is_case, as_case * rows.track_weight),
-        "as_second": only_if(rows.is_home, rows.v),
-    }
-    if has_competing:
-        is_competing = (rows.code == COMPETING) & (rows.time < INFINITY)
-        backwards = {
-            "track": ibis.literal(-1),
-            "position": -rows.time,
-            "phase": indicator(is_competing).cast("int8"),
-            "as_first": as_case,
-            "as_second": only_if(is_competing, rows.v * rows.weight),
-        }
-        directions = listed("is_backwards", ibis.literal([False, True]))
-        rows = rows.cross_join(directions)
-        rows = rows.filter(~rows.is_backwards | (rows.is_home & (rows.is_case | is_competing)))
-        entry = {name: ibis.ifelse(rows.is_backwards, backwards[name], entry[name]) for name in entry}
-    rows = rows.select(*cells.keys, *carried, score=to_risk(rows.p) if to_risk else rows.p, **entry)
-    return cells.step("pair_entries", lanes.numbered(rows))
+    def _on_tracks(self, rows: Table) -> Table:
+        """With strata, a pair's weight has the other row's G at the case's time. So each stratum gets a track, with
+        its own rows and a copy of every case. Earlier competing events have their own G, and share one more track.
+        """
+        censoring, sample = self._cells.censoring, self._cells.sample
+        assert isinstance(censoring, KaplanMeier)
+        curve = censoring.curve
+        theirs = curve.select(
+            *sample.group_keys, case_time=curve.time, track=curve.stratum_id, other=curve.event_weight
+        )
+        keyed = rows.mutate(case_time=ibis.ifelse(rows.as_case > 0, rows.position, -ONE))
+        met = join(keyed, theirs, [*sample.group_keys, "case_time"], sample.dialect, how="left")
+        met = met.mutate(track=met.track.coalesce(met.stratum_id))
+        met = met.mutate(
+            as_first=only_if(met.as_case > 0, met.as_case * met.other),
+            as_second=only_if(met.track == met.stratum_id, met.as_second),
+            is_home=met.track == met.stratum_id,
+        )
+        if self._pairs.has_competing:
+            met = met.cross_join(listed("is_shared", ibis.literal([False, True])))
+            met = met.filter(~met.is_shared | (met.is_home & (met.as_case + met.as_competing > 0)))
+            met = met.mutate(
+                track=ibis.ifelse(met.is_shared, _ALL_STRATA, met.track),
+                **{name: only_if(~met.is_shared, met[name]) for name in ("as_first", "as_second")},
+                **{name: only_if(met.is_shared, met[name]) for name in ("as_case", "as_competing")},
+            )
+        return met.select(*rows.columns, "track")

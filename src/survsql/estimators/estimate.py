@@ -1,52 +1,159 @@
-"""A metric's values, with the means to get their standard errors."""
+"""A number per group, model and horizon, as a formula in sums over the subjects.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+Arithmetic carries the formula's derivatives along, so that every estimate knows each subject's influence on it.
+Nothing here builds a table: the planner finds out which sums are needed, and then evaluates the formulas.
+"""
 
-from ibis import Table
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
 from ibis.expr.types import Value
 
-from survsql.engine.steps import step
-from survsql.engine.values import Text, text
-from survsql.estimators.cells import Cells
+from survsql.engine.values import ONE, double, ratio
+from survsql.inputs.problems import Check
 
-# The scale on which an interval is symmetric. Each keeps it inside the metric's range.
-type Scale = Literal["logit", "log", "log_of_complement", "difference", "bounded_difference", "plain"]
+# A statistic of `estimators.cells`, and one of its fields.
+type Total = tuple[Hashable, str]
+type Totals = Mapping[Total, Value]
+type Gradient = dict[Total, Value]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Note:
+    """A problem if it has a `code`, and else a warning. In the message, {count} stands for `count`."""
+
+    applies: Estimate
+    code: str | None
+    message: str
+    count: Estimate | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
-    metric: str
-    # A row per group, model and horizon, with `estimate`; and `gap`, the problem if it is NULL.
-    values: Table
-    # Cells with `r`, the part of each subject's influence that treats G as known.
-    influence: Callable[[], Table] | None
-    scale: Scale = "logit"
-    # How `r` becomes a variance: as a mean with the censoring term, or as a plain sum of squares.
-    is_ipcw_mean: bool = True
-    # Whether the weights depend on the censorings at the horizon itself.
-    uses_g_at_horizon: bool = True
-    # An integral has one row, filed under its last horizon. Its cells keep theirs as `own_horizon`.
-    spans_horizons: bool = False
-    # The problem where `values` has no row.
-    when_absent: str | None = None
+    value: Callable[[Totals], Value]
+    # The derivative of the value by each of the totals that move with the subjects.
+    gradient: Callable[[Totals], Gradient] = lambda totals: {}
+    needs: tuple[Total, ...] = ()
+    notes: tuple[Note, ...] = ()
+    checks: tuple[Check, ...] = ()
+    # Further result columns; None stands for 1 where there is an estimate, else 0. They are shown even where there
+    # is no estimate, unless they `need_an_estimate`.
+    columns: Mapping[str, Estimate | None] = field(default_factory=dict)
+    need_an_estimate: tuple[str, ...] = ()
+    is_integrated: bool = False
+
+    @classmethod
+    def of(cls, total: Total, *, is_fixed: bool = False) -> Estimate:
+        return cls(lambda totals: totals[total], lambda _: {} if is_fixed else {total: ONE}, (total,))
+
+    def __add__(self, other: Any) -> Estimate:
+        return _combined(self, other, lambda a, b: a + b, lambda a, b, da: da, lambda a, b, db: db)
+
+    def __sub__(self, other: Any) -> Estimate:
+        return _combined(self, other, lambda a, b: a - b, lambda a, b, da: da, lambda a, b, db: -db)
+
+    def __rsub__(self, other: Any) -> Estimate:
+        return _lifted(other) - self
+
+    def __mul__(self, other: Any) -> Estimate:
+        return _combined(
+            self, other, lambda a, b: a * b, lambda a, b, da: _times(da, b), lambda a, b, db: _times(db, a)
+        )
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> Estimate:
+        """NULL where the divisor is 0."""
+        return _combined(
+            self, other, ratio, lambda a, b, da: ratio(da, b), lambda a, b, db: -ratio(a, b) * ratio(db, b)
+        )
+
+    def sqrt(self) -> Estimate:
+        def gradient(totals: Totals) -> Gradient:
+            return {x: ratio(slope, 2 * self.value(totals).sqrt()) for x, slope in self.gradient(totals).items()}
+
+        return replace(self, value=lambda totals: self.value(totals).sqrt(), gradient=gradient)
+
+    def clipped(self, low: float, high: float) -> Estimate:
+        """For a value that only rounding can take out of its range."""
+        return replace(self, value=lambda totals: self.value(totals).clip(low, high))
+
+    def integrated(self) -> Estimate:
+        """The trapezoid over the horizons, divided by their span."""
+        return replace(self, is_integrated=True)
+
+    def fixed_at(self, value: float) -> Estimate:
+        """A constant with no error, which is not estimable wherever this is not."""
+        return replace(self, value=lambda _: double(value), gradient=lambda _: {})
+
+    def unless(self, applies: Estimate, code: str, message: str, count: Estimate | None = None) -> Estimate:
+        """Not estimable where `applies` is true."""
+        return replace(self, notes=(*self.notes, Note(applies, code, message, count)))
+
+    def warning(self, applies: Estimate, message: str, count: Estimate | None = None) -> Estimate:
+        return replace(self, notes=(*self.notes, Note(applies, None, message, count)))
+
+    def requiring(self, check: Check) -> Estimate:
+        return replace(self, checks=(*self.checks, check))
+
+    def with_columns(self, columns: Mapping[str, Estimate | None], need_an_estimate: tuple[str, ...]) -> Estimate:
+        return replace(self, columns=columns, need_an_estimate=need_an_estimate)
+
+    def __gt__(self, bound: float) -> Estimate:
+        return computed(lambda value: value > double(bound), self)
+
+    def __lt__(self, bound: float) -> Estimate:
+        return computed(lambda value: value < double(bound), self)
+
+    @property
+    def is_zero(self) -> Estimate:
+        return computed(lambda value: value == 0, self)
+
+    @property
+    def all_needs(self) -> list[Total]:
+        """Those of the notes and the further columns too."""
+        noted = (part for note in self.notes for part in (note.applies, note.count) if part is not None)
+        parts = (self, *noted, *(part for part in self.columns.values() if part is not None))
+        return list(dict.fromkeys(total for part in parts for total in part.needs))
 
 
-def difference(cells: Cells, estimate: Estimate, reference: Text) -> Estimate:
-    """Each model less the reference, subject by subject."""
+def computed(function: Callable[..., Value], *arguments: Estimate) -> Estimate:
+    """Any ibis expression in the values of `arguments`. It counts as fixed, so no subject has an influence on it."""
+    needs = tuple(total for argument in arguments for total in argument.needs)
+    return Estimate(lambda totals: function(*(argument.value(totals) for argument in arguments)), needs=needs)
 
-    def less_reference(rows: Table, column: str, keys: list[str]) -> Table:
-        theirs: Value = rows[column].max(where=rows.model == text(reference)).over(group_by=keys)
-        rows = step("differences", rows.mutate(**{column: rows[column] - theirs}))
-        return rows.filter(rows.model != text(reference))
 
-    groups, influence = cells.study.group_keys, estimate.influence
-    assert influence is not None
-    cell = [*groups, "subject", "own_horizon" if estimate.spans_horizons else "horizon"]
-    return replace(
-        estimate,
-        values=less_reference(estimate.values, "estimate", [*groups, "horizon"]),
-        influence=lambda: less_reference(influence(), "r", cell),
-        scale="bounded_difference" if estimate.scale == "logit" else "difference",
+def _lifted(number: Any) -> Estimate:
+    return number if isinstance(number, Estimate) else Estimate(lambda _: double(number))
+
+
+def _times(slope: Value, factor: Value) -> Value:
+    return factor if slope is ONE else slope * factor
+
+
+def _combined(
+    left: Estimate,
+    other: Any,
+    value: Callable[..., Value],
+    by_left: Callable[..., Value],
+    by_right: Callable[..., Value],
+) -> Estimate:
+    """The chain rule, for an operation whose derivatives by its two sides are `by_left` and `by_right`."""
+    right = _lifted(other)
+
+    def gradient(totals: Totals) -> Gradient:
+        a, b = left.value(totals), right.value(totals)
+        slopes = {total: by_left(a, b, slope) for total, slope in left.gradient(totals).items()}
+        for total, slope in right.gradient(totals).items():
+            slopes[total] = slopes[total] + by_right(a, b, slope) if total in slopes else by_right(a, b, slope)
+        return slopes
+
+    return Estimate(
+        lambda totals: value(left.value(totals), right.value(totals)),
+        gradient,
+        left.needs + right.needs,
+        tuple(dict.fromkeys(left.notes + right.notes)),
+        left.checks + right.checks,
+        is_integrated=left.is_integrated or right.is_integrated,
     )

@@ -50,9 +50,10 @@ def levels_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 def check_first_level(column: pa.Array | pa.ChunkedArray, argument: str) -> None:
     """`astype("category")` sorts the labels and Arrow lists them as they come, so the first may be any."""
     levels = [str(level) for level in levels_of(column)]
-    if levels and not column.type.ordered and not _MEANS_CENSORED.match(levels[0]):
+    looks_censored = [bool(_MEANS_CENSORED.match(level)) for level in levels]
+    if levels and not looks_censored[0] and (not column.type.ordered or any(looks_censored)):
         raise InputError(
-            f"The levels of {argument} ({', '.join(levels[:10])}) are merely in alphabetical order, or in order of "
+            f"The levels of {argument} ({', '.join(levels[:10])}) may be merely in alphabetical order, or in order of "
             "appearance. Say which is censored, with censored=.",
             "censored_not_given",
         )

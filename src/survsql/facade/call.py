@@ -21,7 +21,8 @@ from survsql.facade.sample import Sample
 from survsql.facade.surv import Surv
 from survsql.inputs.horizons import checked_horizons
 from survsql.inputs.labels import label_key
-from survsql.lazy._report import FALLING, NOTES
+from survsql.results.calls import by_position
+from survsql.results.rows import FALLING, NOTES
 
 
 class Options(TypedDict, total=False):
@@ -109,7 +110,7 @@ class Call:
             "convention": self._options.get("convention", "standard"),
         }
         query = Query(
-            _APPLY[metric] if isinstance(metric, str) else metric,
+            by_position(METRICS[metric]) if isinstance(metric, str) else metric,
             Side(outcome, self._weight),
             self._checked_train(outcome),
             layouts,
@@ -167,9 +168,6 @@ class Call:
         for warning in dict.fromkeys(warning for _, _, warning in notes if warning):
             if all_warnings or warning.startswith(FALLING):
                 warn(warning if all_warnings else FALLING)
-
-
-_APPLY = {name: metric.apply for name, metric in METRICS.items()}
 
 
 def _distinct_rows(result: pa.Table) -> pa.Table:

@@ -9,7 +9,7 @@ from survsql.datasets import in_format
 from survsql.errors import InputError
 from survsql.facade.call import Call, Options
 from survsql.inputs.labels import label_text
-from survsql.lazy.aalen_johansen import incidence_table
+from survsql.metrics.aalen_johansen import incidence_table
 
 _COLUMNS = ("cause", "time", "n_risk", "estimate", "std_error", "conf_low", "conf_high")
 

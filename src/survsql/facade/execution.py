@@ -4,7 +4,6 @@ import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import ibis
@@ -12,12 +11,12 @@ import pyarrow as pa
 from ibis import Table
 
 from survsql.engine.dialects import DUCKDB
-from survsql.engine.templates import Template, stand_in
+from survsql.engine.templates import Template, cached_template, stand_in
 from survsql.engine.values import Placeholder
 from survsql.facade import embedded, sources
 from survsql.facade.query import Query
 from survsql.facade.sample import Sample
-from survsql.lazy._compiled import compiled
+from survsql.results.compiled import compiled
 
 _SCORED, _TRAIN = "survsql_scored_rows", "survsql_train_rows"
 
@@ -77,8 +76,11 @@ def _sql(query: Query, schemas: Sequence[pa.Schema], tables: Sequence[str], hori
     return template.filled(tables, lambda hole: f"[{', '.join(spelled)}]" if hole == "all" else spelled[int(hole) - 1])
 
 
-@lru_cache(maxsize=128)
 def _template(query: Query, fields: tuple[Any, ...], horizons: Any, spelling: str) -> Template:
     """`spelling` is here for the cache, to which 1, 1.0, True and the first placeholder are all equal."""
-    table, *train = (stand_in(ibis.Schema.from_pyarrow(pa.schema(x)), k) for k, x in enumerate(fields))
-    return Template.of(query.build(table, train[0] if train else None, horizons), DUCKDB)
+
+    def build() -> Table:
+        table, *train = (stand_in(ibis.Schema.from_pyarrow(pa.schema(x)), k) for k, x in enumerate(fields))
+        return query.build(table, train[0] if train else None, horizons)
+
+    return cached_template((query, fields, horizons, spelling), build, DUCKDB)

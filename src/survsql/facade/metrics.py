@@ -5,11 +5,13 @@ raises `ValueError`; a value that is not estimable is NaN, with a warning. `Opti
 `survival=True` says that the predictions are survival probabilities, not incidences.
 """
 
-from typing import Any, Unpack
+from collections.abc import Callable
+from typing import Any, Unpack, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from survsql.catalogue import METRICS
 from survsql.facade.call import Call, Options, tau_of, times_of
 from survsql.facade.predictions import by_cause, curve
 
@@ -168,3 +170,23 @@ def concordance_index_incidence(
         cause=cause,
         survival=survival,
     )
+
+
+def of_curves(name: str) -> Callable[..., Any]:
+    """The function for a metric that takes one cause's curves, and has one number per horizon."""
+
+    def function(
+        surv: Any,
+        incidence_prob: Any,
+        times: Any,
+        *,
+        data: Any = None,
+        cause: Any = None,
+        survival: bool = False,
+        **options: Any,
+    ) -> Any:
+        own = {key: options.pop(key) for key in METRICS[name].own_options if key in options}
+        call = Call(surv, data, cast(Options, options))
+        return _at_times(call, name, incidence_prob, times, "incidence_prob", cause=cause, survival=survival, **own)
+
+    return function

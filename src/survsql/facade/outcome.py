@@ -74,7 +74,7 @@ class Outcome:
             return self
         censored = self.censored or (levels[0],)
         keys = set(map(label_key, censored))
-        # A code for censored may go unused, unless 0 would then be taken for a cause.
+        # censored=0 is fine beside the levels 1 and 2, since nobody need be censored. A misspelt word is not.
         if keys.isdisjoint(known := set(map(label_key, levels))) and any(isinstance(x, str) or x == 0 for x in known):
             listed = ", ".join(map(label_text, levels[:20]))
             raise InputError(f"No level of the status is {label_text(censored[0])}. It has: {listed}.", "unknown_label")
@@ -145,12 +145,16 @@ def term_of(text: str) -> Term:
     return parse_term(text) if re.search(r"==|!=|%in%| in [(\[c]|^factor\(", text) else Term(text)
 
 
-def check_compared_labels(term: Term, labels_in: Callable[[str], Sequence[Any]]) -> None:
-    """A misspelt label would make every row an event, or none."""
-    words = [value for value in term.values if isinstance(label_key(value), str) and term.form != "factor"]
-    found = {label_key(label): label for label in labels_in(term.column) if label is not None} if words else {}
+def check_compared_labels(term: Term, text_in: Callable[[str], Sequence[Any]]) -> None:
+    """A misspelt label would make every row an event, or none. `text_in` gives a column's labels if it is text."""
+    if term.form not in ("in", "not in"):
+        return
+    words = [value for value in term.values if isinstance(label_key(value), str)]
+    found = {label_key(label): label for label in text_in(term.column) if label is not None and str(label).strip()}
+    if not words and (strays := sorted(str(label) for key, label in found.items() if isinstance(key, str))):
+        raise InputError(f"{term.column} is compared with a number, but has {strays[0]!r}.", "unknown_label")
     for word in words:
-        if label_key(word) not in found:
+        if found and label_key(word) not in found:
             listed = ", ".join(sorted(map(str, found.values()))[:20])
             raise InputError(f"No row of {term.column} is {word!r}. It has: {listed}.", "unknown_label")
 

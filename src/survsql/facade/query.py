@@ -32,7 +32,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Query:
-    # Called as `Metric.apply` is.
+    # Called as `results.calls.by_position` is.
     apply: Callable[..., Table]
     scored: Side
     train: Side | None

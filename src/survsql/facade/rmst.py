@@ -16,6 +16,7 @@ from survsql import lazy
 from survsql.engine.templates import to_sql
 from survsql.engine.values import is_between
 from survsql.errors import InputError
+from survsql.estimators.regression import TAU_MUST_BE_POSITIVE
 from survsql.facade import embedded
 from survsql.facade.arrays import as_numbers, check_same_order, pandas_index
 from survsql.facade.call import Call, Options, tau_of
@@ -23,8 +24,6 @@ from survsql.facade.outcome import Outcome
 from survsql.facade.predictions import Curve, curve
 from survsql.facade.sample import Sample
 from survsql.facade.surv import Surv
-from survsql.lazy.regression import TAU_MUST_BE_POSITIVE
-from survsql.lazy.rmst import FIELDS
 
 
 def ipcw_rmst_rmse(
@@ -50,7 +49,10 @@ def ipcw_rmst_rmse(
     result = call.table(
         "ipcw_rmst_rmse", curves, tau_of(tau), all_warnings=True, support_threshold=float(support_threshold)
     )
-    return {name: float(result[name].to_numpy()[0]) for name in FIELDS}
+    return {
+        name: float(result[name].to_numpy()[0])
+        for name in result.column_names[result.column_names.index("warning") + 1 :]
+    }
 
 
 def uno_c_from_predicted_rmst(

@@ -105,8 +105,10 @@ class Sample:
         return name is not None and (is_enum or getattr(self.column(name).type, "ordered", False))
 
     def labels_in(self, name: str) -> list[Any]:
-        """Those that a column has or declares."""
+        """Those that a column of text has or declares."""
         name = column_named(name, self.names, "status")
+        if "string" not in str(self.schema().field(name).type):
+            return []
         if sources.is_lazy(self.source):
             return sources.enum_levels(self.source, name) or sources.distinct_values(self.source, name)
         return levels_of(self.column(name)) or pc.unique(self.column(name)).to_pylist()

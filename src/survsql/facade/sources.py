@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 from ibis import Table
-from ibis.expr import operations as ops
 
+from survsql.engine.graphs import has_row_order
 from survsql.errors import InputError
 from survsql.facade.arrays import as_column
 from survsql.inputs.columns import as_table
@@ -84,13 +84,7 @@ def check_has_row_order(source: Any) -> None:
         plan = re.findall(r"ORDER.BY|TOP.N|JOIN|GROUP.BY|WINDOW|CROSS.PRODUCT", source.explain().upper())
         is_ordered = not plan or plan[0].startswith(("ORDER", "TOP"))
     elif isinstance(source, Table):
-        node = source.op()
-        while isinstance(node, ops.Project | ops.Filter | ops.DropColumns | ops.Limit):
-            if any(value.find(ops.WindowFunction, filter=ops.Value) for value in node.values.values()):
-                break
-            node = node.parent
-        in_duckdb = isinstance(node, ops.DatabaseTable) and node.source.name == "duckdb"
-        is_ordered = in_duckdb or isinstance(node, ops.Sort | ops.InMemoryTable)
+        is_ordered = has_row_order(source)
     else:
         return
     if not is_ordered:

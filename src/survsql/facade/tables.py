@@ -27,12 +27,15 @@ def score(
     cause: Any = None,
     by: Any = None,
     conf_level: float | None = 0.95,
+    metrics: Sequence[str] | None = None,
     survival: bool = False,
     **options: Unpack[Options],
 ) -> pa.Table:
     """The standard metrics with intervals. `models` is one model's predictions, or a mapping of names to them."""
     call = Call(surv, data, options, by=by)
-    return _of_models(call, "score", models, times, cause=cause, conf_level=conf_level, survival=survival)
+    return _of_models(
+        call, "score", models, times, cause=cause, metrics=metrics, conf_level=conf_level, survival=survival
+    )
 
 
 def compare(
@@ -45,13 +48,22 @@ def compare(
     reference: str = "marginal",
     by: Any = None,
     conf_level: float | None = 0.95,
+    metrics: Sequence[str] | None = None,
     survival: bool = False,
     **options: Unpack[Options],
 ) -> pa.Table:
     """Each model's metrics less those of `reference`, with intervals and p-values."""
     call = Call(surv, data, options, by=by)
     return _of_models(
-        call, "compare", models, times, cause=cause, reference=reference, conf_level=conf_level, survival=survival
+        call,
+        "compare",
+        models,
+        times,
+        cause=cause,
+        metrics=metrics,
+        reference=reference,
+        conf_level=conf_level,
+        survival=survival,
     )
 
 

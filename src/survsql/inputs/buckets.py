@@ -38,4 +38,4 @@ class Buckets:
             **{name: rows[name].sum() for name in summed},
             **{name: rows[name].min() for name in least},
         )
-        return step("between_horizons", merged)
+        return step("between_horizons: Counts per gap between two horizons.", merged)

@@ -10,12 +10,14 @@ from ibis import Table
 from ibis.expr.types import Value
 
 from survsql.engine.dialects import Dialect, dialect_for
+from survsql.engine.graphs import plain_column
 from survsql.engine.series import Series
 from survsql.engine.spellings import as_text, is_enum
 from survsql.engine.values import ONE, Flag, Text, choose
 from survsql.errors import InputError
 from survsql.inputs.columns import (
     Column,
+    Derived,
     as_table,
     check_comparable,
     column_named,
@@ -132,7 +134,7 @@ class Cohort:
                 [resolve(source, name, "censoring_by", place) for name in self.strata_names],
                 has_id=id is not None,
                 recorded=(found := resolve_status(source, recorded, "status", place)),
-                has_levels=_has_levels(source, describe(status), found, are_levels),
+                has_levels=_has_levels(source, status, found, are_levels),
             )
 
         self.scored = outcomes(table, "the table", id, are_levels)
@@ -198,7 +200,8 @@ def _with_categoricals(data: Any, argument: str) -> tuple[Table, list[str]]:
     return as_table(frame, argument), [field.name for field in frame.schema if pa.types.is_dictionary(field.type)]
 
 
-def _has_levels(table: Table, name: str, status: Status, categoricals: Collection[str]) -> Flag:
+def _has_levels(table: Table, given: Column, status: Status, categoricals: Collection[str]) -> Flag:
+    name = describe(given) if isinstance(given, Derived) else plain_column(resolve(table, given, "status")) or ""
     column = next((column for column in table.columns if column.lower() == name.lower()), None)
     if column is None or column in categoricals:
         return column is not None

@@ -9,9 +9,9 @@ import ibis
 from ibis import Table
 from ibis.common.deferred import Deferred
 from ibis.common.exceptions import IbisError
-from ibis.expr import operations as ops
 from ibis.expr.types import Value
 
+from survsql.engine.graphs import has_subquery, reads_only
 from survsql.engine.spark import table_of
 from survsql.engine.values import double, indicator
 from survsql.errors import InputError
@@ -86,9 +86,9 @@ def resolve(table: Table, column: Column, role: str, place: str = "the table") -
         (value,) = table.bind(column)
     except (IbisError, AttributeError) as error:
         raise InputError(f"{role}: {describe(column)} can't be read from {place}. {error}") from error
-    if not value.op().relations <= {table.op()}:
+    if not reads_only(value, table):
         raise InputError(f"{role} belongs to another table than {place}. Use a name, or `ibis._.column`.")
-    if value.op().find(ops.Subquery, filter=ops.Value):
+    if has_subquery(value):
         raise InputError(f"{role} has a subquery. Add it to {place} as a column first.")
     return value
 

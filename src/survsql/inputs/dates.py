@@ -17,9 +17,9 @@ from survsql.inputs.labels import FixedLabels, Status, label_key, label_list, re
 
 # Whether each unit counts calendar months or days, and how many.
 UNITS = {"day": (False, 1), "week": (False, 7), "month": (True, 1), "year": (True, 12)}
-# Of dates held as text. Other orders are ambiguous, and an offset makes the text a zoned timestamp.
+# Of dates held as text. Other orders are ambiguous, and an offset or a zone makes the text a zoned timestamp.
 STARTS_WITH_YEAR = "^[0-9]{4}[-/]"
-ENDS_IN_OFFSET = ":[0-9.]+ ?(Z|UTC|[-+][0-9:]+)$"
+ENDS_IN_OFFSET = ":[0-9.]+( ?(Z|[-+][0-9:]+)| [A-Za-z][-+A-Za-z0-9_/]+)$"
 
 
 @dataclass(frozen=True)

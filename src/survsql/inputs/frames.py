@@ -73,7 +73,7 @@ def _from_pandas(column: Any) -> pa.Array:
         else:
             is_chosen = is_categorical and not column.dtype.categories.is_monotonic_increasing
             return pa.DictionaryArray.from_arrays(array.indices, array.dictionary, ordered=True) if is_chosen else array
-    return _as_text(column, column.isna())
+    return _as_text(column.map(str, na_action="ignore"), column.isna())
 
 
 def _as_text(column: Any, is_missing: Any) -> pa.Array:

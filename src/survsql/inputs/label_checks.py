@@ -7,7 +7,7 @@ from ibis.expr.types import Value
 
 from survsql.engine.predicates import checksum
 from survsql.engine.steps import aggregate, branch, stack, step
-from survsql.engine.values import Flag, all_of, any_of, choose, is_constant, is_expression, negate
+from survsql.engine.values import Flag, all_of, any_of, choose, negate
 from survsql.inputs import undeclared
 from survsql.inputs.cohort import Cohort, Outcomes
 from survsql.inputs.labels import MOST_CAUSES, Status
@@ -17,11 +17,12 @@ from survsql.inputs.target import Target, decoded, status_faults
 _MOST_LABELS_READ = 1000
 
 
-def _all_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]]) -> Table:
+def _all_rows(cohort: Cohort, columns: Callable[[Outcomes], dict[str, Value]], limit: int | None = None) -> Table:
     """One read of the scored and the training rows, with their `time`."""
 
     def read(source: Outcomes) -> Table:
-        return source.table.select(**columns(source), time=source.time)
+        rows = source.table.select(**columns(source), time=source.time)
+        return rows if limit is None else rows.limit(limit)
 
     train = cohort.train
     if train is None:
@@ -34,14 +35,22 @@ def statuses_found(cohort: Cohort) -> Table:
     rows = _all_rows(cohort, lambda source: source.recorded.columns())
     keys = list(cohort.scored.recorded.columns())
     found = aggregate(rows, keys, n=rows.count(), mark=checksum(rows.time, cohort.dialect))
-    found = step("distinct_statuses", found.limit(_MOST_LABELS_READ))
+    found = step(
+        "distinct_statuses: Each spelling of a status, with its number of rows.", found.limit(_MOST_LABELS_READ)
+    )
     if "status_word" in keys:
         spellings = {name: found[name].min() for name in keys}
         folded = Status.in_table(found).shown.lower().name("folded")
-        found = step("folded_statuses", found.aggregate(by=folded, **spellings, n=found.n.sum(), mark=found.mark.sum()))
+        found = step(
+            "folded_statuses: The same, with spellings that differ in case as one.",
+            found.aggregate(by=folded, **spellings, n=found.n.sum(), mark=found.mark.sum()),
+        )
     found, status = decoded(cohort, found)
     is_cause = negate(any_of(found.is_censored, *status_faults(cohort, status).values()))
-    return step("statuses", found.mutate(label=status.shown, is_cause=is_cause))
+    return step(
+        "statuses: Each status, and whether it is censored or a cause.",
+        found.mutate(label=status.shown, is_cause=is_cause),
+    )
 
 
 def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
@@ -58,17 +67,21 @@ def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
         mark=found.mark.sum(),
         **({} if cohort.causes.given is True else undeclared.aggregates(found, cohort, target)),
     )
-    if (
-        cohort.causes.given is not True
-        and is_expression(levels := cohort.scored.has_levels)
-        and not is_constant(levels)
-    ):
-        first_row = cohort.scored.table.select(has_levels=levels).limit(1)
-        summary = summary.cross_join(first_row.aggregate(has_levels=first_row.has_levels.any()))
+    if cohort.causes.given is not True:
+        summary = _with_levels(summary, cohort)
     if cohort.may_vary:
         again = _all_rows(cohort, lambda _: {})
         summary = summary.cross_join(again.aggregate(second_mark=checksum(again.time, cohort.dialect)))
-    return step("status_summary", summary)
+    return step("status_summary: One row on the statuses, for the checks.", summary)
+
+
+def _with_levels(summary: Table, cohort: Cohort) -> Table:
+    """Add `has_levels`: whether the status is a categorical or an ENUM, in `train` too."""
+    flags = [side.has_levels for side in (cohort.scored, cohort.train) if side is not None]
+    if any(flag is False for flag in flags) or all(flag is True for flag in flags):
+        return summary.mutate(has_levels=all_of(*flags))
+    rows = _all_rows(cohort, lambda source: {"has_levels": source.has_levels}, limit=1)
+    return summary.cross_join(rows.aggregate(has_levels=rows.has_levels.all()))
 
 
 def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[Check], list[Check]]:
@@ -87,7 +100,7 @@ def label_checks(summary: Table, cohort: Cohort, target: Target) -> tuple[list[C
     lacks_cause = choose(
         declared.given, negate(wanted.within(declared)), all_of(summary.n_wanted < wanted.count, negate(is_implicit))
     )
-    # A code for censored may go unused, unless 0 would then be taken for a cause.
+    # Nobody need be censored, so censored=0 is fine with the codes 1 and 2. With censored=9, a 0 would be a cause.
     is_suspect = any_of(has_words, negate(censored.are_numbers), summary.n_zero > 0)
     n_causes = choose(declared.given, declared.count, summary.n_causes)
     later = [

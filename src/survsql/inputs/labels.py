@@ -10,7 +10,7 @@ import ibis
 from ibis import Table
 from ibis.expr.types import BooleanValue, Value
 
-from survsql.engine.predicates import compares_nan, equals, is_missing, whole_or_decimal_text
+from survsql.engine.predicates import equals, hides_nan, is_count, is_missing, whole_or_decimal_text
 from survsql.engine.spellings import as_text
 from survsql.engine.values import ONE, ZERO, Flag, Number, Text, any_of, double, first_match, indicator, null
 from survsql.errors import InputError
@@ -38,8 +38,8 @@ class Status:
     @classmethod
     def of(cls, column: Value, name: str) -> Status:
         dtype = column.type()
-        if (hides_nan := compares_nan(column)) is not False:
-            column = first_match([(~hides_nan, column)], None)
+        if (reads_nan := hides_nan(column)) is not False:
+            column = first_match([(~reads_nan, column)], None)
         if dtype.is_boolean():
             return cls(double(indicator(column)), None)
         if dtype.is_numeric() or dtype.is_null():
@@ -50,9 +50,10 @@ class Status:
 
     @classmethod
     def in_text_file(cls, column: Value) -> Status:
-        """Codes and true or false are numbers, and the rest keep their spelling."""
+        """Whole numbers, true and false are codes, and the rest keep their spelling."""
         word = trimmed(column).nullif("")
-        code = first_match([(word.re_search(r"^\d+(\.0*)?$"), word.try_cast("float64"))], None)
+        code = word.try_cast("float64")
+        code = first_match([(is_count(code.abs()), code)], None)
         number = word.lower().cases(("true", ONE), ("false", ZERO), else_=code)
         return cls(number, first_match([(number.isnull(), word)], None))
 
@@ -139,7 +140,7 @@ def label_key(label: Any) -> float | str:
 
 
 def _is_code(key: float | str) -> bool:
-    return isinstance(key, float) and key >= 0 and key.is_integer()
+    return isinstance(key, float) and key.is_integer()
 
 
 def label_text(label: Any) -> str:

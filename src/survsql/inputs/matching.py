@@ -24,7 +24,10 @@ class Matching:
         # The cohort's own rows may hold one id in several groups, as with repeated cross-validation.
         self._are_own_rows = all(block.table is cohort.scored.table for block in predictions.keyed)
         self._within = subjects.by_keys if self._are_own_rows else []
-        self._rows = step("predictions", stack([self._long_rows(block) for block in predictions.keyed]))
+        self._rows = step(
+            "predictions: A row per subject, model and horizon.",
+            stack([self._long_rows(block) for block in predictions.keyed]),
+        )
         source = cohort.scored
         self._outcomes = subjects.by_id(
             source, subjects.columns(source), merge=predictions.share_table, within=self._within
@@ -35,17 +38,23 @@ class Matching:
         """Every model, at every horizon that any row has."""
         rows = self._rows
         named = rows.filter(rows.model.notnull(), rows.horizon.notnull())
-        seen = step("slots_seen", named.select("model", "horizon").distinct())
+        seen = step(
+            "slots_seen: The models and horizons that the predictions have.",
+            named.select("model", "horizon").distinct(),
+        )
         names = self._predictions.model_names
         models = ibis.literal(names).unnest().name("model").as_table() if names else seen.select("model").distinct()
-        return step("all_slots", models.cross_join(seen.select("horizon").distinct()))
+        return step("all_slots: Every model at every horizon.", models.cross_join(seen.select("horizon").distinct()))
 
     @cached_property
     def subjects(self) -> Table:
         """The subjects with their `id` and `rise`, and the first fault of any of their rows."""
         needed = self.slots.aggregate(n_needed=self.slots.count() * self._causes)
         both = join(self._outcomes, self._found, ["id"], self._dialect, how="left", nullable=self._within)
-        both = step("matched", both.cross_join(step("slots_needed", needed)))
+        both = step(
+            "matched: Each subject, with counts of its predictions.",
+            both.cross_join(step("slots_needed: How many predictions each subject needs.", needed)),
+        )
         mismatches = {
             Fault.NO_PREDICTION: both.n_rows.isnull(),
             Fault.PREDICTION_GAP: both.n_distinct < both.n_needed,
@@ -55,7 +64,10 @@ class Matching:
         # A row's own fault comes first, because a short list or a missing horizon also leaves a gap.
         fault = both.fault.nullif(0).coalesce(both.row_fault, mismatch).cast("int8")
         subjects = both.mutate(fault=fault, rise=both.rise.coalesce(ZERO))
-        return step("subjects", subjects.select(*self._outcomes.columns, "rise"))
+        return step(
+            "subjects: Each subject, with the first fault of any of its rows.",
+            subjects.select(*self._outcomes.columns, "rise"),
+        )
 
     def unmatched(self) -> Table | None:
         """One row, with `n_unmatched`: the ids that have predictions and no outcome."""
@@ -63,7 +75,10 @@ class Matching:
             return None
         known = self._outcomes.select("id", is_known=True).distinct()
         found = join(self._found, known, ["id"], self._dialect, how="left")
-        return step("unmatched", found.aggregate(n_unmatched=found.count(where=found.is_known.isnull())))
+        return step(
+            "unmatched: How many ids have predictions but no outcome.",
+            found.aggregate(n_unmatched=found.count(where=found.is_known.isnull())),
+        )
 
     def cells(self, subjects: Table) -> Table:
         """`subjects`, a row for each of their models and horizons, with the predictions."""
@@ -73,7 +88,7 @@ class Matching:
             rows = rows.select(*keys, "p")
         else:
             by_cause = {name: rows.p.max(where=rows.cause == k) for k, name in enumerate(names, 1)}
-            rows = step("causes_side_by_side", aggregate(rows, keys, **by_cause))
+            rows = step("causes_side_by_side: A column of predictions per cause.", aggregate(rows, keys, **by_cause))
         return join(subjects, rows, ["id"], self._dialect, nullable=self._within)
 
     @cached_property
@@ -90,7 +105,7 @@ class Matching:
             row_fault=rows.row_fault.nullif(0).min(),
             rise=ratio((p * rows.horizon).mean() - p.mean() * rows.horizon.mean(), rows.horizon.max()),
         )
-        curves = step("curves_found", curves)
+        curves = step("curves_found: Counts of each subject's predictions, per model and cause.", curves)
         found = aggregate(
             curves,
             subject,
@@ -99,7 +114,7 @@ class Matching:
             row_fault=curves.row_fault.min(),
             rise=curves.rise.min(),
         )
-        return step("predictions_found", found)
+        return step("predictions_found: The same per subject.", found)
 
     def _long_rows(self, block: Block) -> Table:
         source = self._cohort.scored

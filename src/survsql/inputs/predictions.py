@@ -9,6 +9,7 @@ from ibis.expr.types import Value
 
 from survsql.engine import series
 from survsql.engine.dialects import Dialect
+from survsql.engine.graphs import identity
 from survsql.engine.series import MOST_CARRIED, Series
 from survsql.engine.values import ZERO, Flag, all_of, any_of, double, negate
 from survsql.inputs.faults import Fault
@@ -128,7 +129,7 @@ def screen(values: Series, wrong_length: Flag, times: tuple[float, ...] | None, 
         last, first = (series.element(values, times.index(end(times)), dialect) for end in (max, min))
         rise = last - first
     if isinstance(values, list):
-        values = list({value.op(): value for value in values}.values())
+        values = list({identity(value): value for value in values}.values())
     return screen_of(values, wrong_length, rise, kind, dialect)
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import ibis
 from ibis.expr.types import Value
 
-from survsql.engine.values import Flag, Text, first_match, null, part_of
+from survsql.engine.values import Flag, Text, first_match, negate, null, part_of
+from survsql.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,13 @@ class Check:
     fails: Flag
     code: str
     message: str
+
+
+def required(holds: Flag, message: str, code: str = "invalid_argument") -> Check:
+    """Raise now if the mistake is already visible. Otherwise the query has to check it."""
+    if holds is False:
+        raise InputError(message, code)
+    return Check(negate(holds), code, message)
 
 
 def spell(code: str, message: str, names: Mapping[str, Text]) -> str:
@@ -41,7 +49,7 @@ def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Val
     return part_of(problem, 1, colon), first_match([(problem.notnull(), message)], null("string"))
 
 
-def joined(warnings: Sequence[tuple[Flag, str]]) -> Value:
+def joined(warnings: Sequence[tuple[Flag, Value]]) -> Value:
     """Every warning that applies, as one text, or NULL."""
-    parts = [first_match([(applies, f"{message} ")], "") for applies, message in warnings]
-    return ibis.literal("").concat(*parts).rstrip().nullif("")
+    parts = [first_match([(applies, message + " ")], "") for applies, message in warnings]
+    return ibis.literal("").concat(*parts).rstrip().nullif("") if parts else null("string")

@@ -40,7 +40,7 @@ def prediction_slots(cohort: Cohort, predictions: Predictions, matching: Matchin
     if (block := predictions.beside) is not None:
         lists = where(block.table, negate(cohort.scored.has_id)).select(model=block.models, horizon=block.horizons)
         # Without an id, all rows must have the same list. Two are enough to show that they don't.
-        lists = step("horizon_lists", lists.distinct().limit(2))
+        lists = step("horizon_lists: The lists of horizons that the rows have.", lists.distinct().limit(2))
         parallel = {name: lists[name] for name in ("horizon", "model") if lists[name].type().is_array()}
         kept = {} if "model" in parallel else {"model": lists.model}
         listed_slots = spread(lists, {**kept, "n_lists": lists.count().over()}, parallel, cohort.dialect)
@@ -48,7 +48,7 @@ def prediction_slots(cohort: Cohort, predictions: Predictions, matching: Matchin
         parts = [listed_slots, *(part.mutate(n_lists=1) for part in parts)]
     return _slots(
         cohort,
-        step("slots_given", stack(parts)),
+        step("slots_given: The models and horizons that were given.", stack(parts)),
         are_checked=predictions.are_checked,
         may_be_infinite=predictions.may_be_infinite,
     )
@@ -65,11 +65,14 @@ def _slots(cohort: Cohort, slots: Table, *, are_checked: bool, may_be_infinite: 
             n_reserved=slots.count(where="model" in slots.columns and slots.model == MARGINAL_MODEL),
             n_lists=slots.n_lists.max() if "n_lists" in slots.columns else slots.count().clip(0, 1),
         )
-        summary = step("slot_summary", summary)
+        summary = step("slot_summary: One row on the horizons, for the checks.", summary)
         slots = slots.cross_join(summary.select(are_valid=~_any_fails(summary)))
         slots = slots.filter(slots.are_valid)
     keys = [name for name in ("model", "horizon") if name in slots.columns]
-    return Slots(step("slots", slots.select(*keys, t=cohort.on_time_scale(slots.horizon))), summary)
+    return Slots(
+        step("slots: The models and horizons to score.", slots.select(*keys, t=cohort.on_time_scale(slots.horizon))),
+        summary,
+    )
 
 
 def _any_fails(summary: Table) -> Flag:

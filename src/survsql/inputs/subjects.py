@@ -75,7 +75,10 @@ class Subjects:
         # `time` and `code` may have lost what tells two outcomes apart.
         exact = {"exact_time": source.time, **source.status.columns()}
         rows = where(source.table, source.has_id).select(**{**exact, **columns, "id": source.id})
-        rows = step("outcomes", rows.distinct() if merge else rows)
+        rows = step("outcomes: The outcomes, with their ids.", rows.distinct() if merge else rows)
         copies = rows.count().over(group_by=[*within, "id"])
         fault = first_match([(rows.fault > 0, rows.fault), (copies > 1, Fault.REPEATED_ID.number)], 0)
-        return step("outcomes_by_id", rows.mutate(fault=fault).select(*dict.fromkeys([*columns, "id"])))
+        return step(
+            "outcomes_by_id: The same, with a fault where an id repeats.",
+            rows.mutate(fault=fault).select(*dict.fromkeys([*columns, "id"])),
+        )

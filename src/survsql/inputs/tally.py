@@ -19,8 +19,8 @@ _DROPPED = -1
 
 
 class Tally:
-    def __init__(self, subjects: Subjects, buckets: Buckets, *, needs_squares: bool) -> None:
-        self._subjects, self._buckets, self._needs_squares = subjects, buckets, needs_squares
+    def __init__(self, subjects: Subjects, buckets: Buckets) -> None:
+        self._subjects, self._buckets = subjects, buckets
         self._cohort = subjects.cohort
 
     def by_time(self, scored: Table, has_train: Flag) -> Table:
@@ -32,14 +32,25 @@ class Tally:
             train = self._subjects.outcomes(cohort.train, rise=ZERO)
             train = where(train, negate(self._is_dropped(train)))
             train = train.mutate(fault=ibis.ifelse(train.fault > 0, train.fault + IN_TRAIN, 0), is_train=True)
-            rows = step("with_train", stack([scored.mutate(is_train=False), train]))
+            rows = step(
+                "with_train: The scored rows and the training rows.", stack([scored.mutate(is_train=False), train])
+            )
             return self._count(rows, ~rows.is_train, fit=self._sums(rows, "fit_", rows.is_train))
 
         def alone() -> Table:
-            counts = step("tallies", self._count(scored, True, fit={}))
-            return counts.mutate(**{f"fit_{name}": counts[name] for name in self._sums(scored, "", True)})
+            counts = step(
+                "tallies: The subjects, checked and counted by time and by fault.", self._count(scored, True, fit={})
+            )
+            # Only training rows need their squares, so these are there to give both branches the same columns.
+            fitted = self._sums(scored, "fit_", True)
+            return counts.mutate(
+                **{x: ZERO if x.endswith("_squared") else counts[x.removeprefix("fit_")] for x in fitted}
+            )
 
-        return step("counts", branch(has_train, with_train, alone))
+        return step(
+            "counts: The same, with the counts that the censoring curve is fitted on.",
+            branch(has_train, with_train, alone),
+        )
 
     def by_stratum(self, counts: Table, has_train: Flag) -> Table:
         ok = counts.fault == 0
@@ -103,7 +114,7 @@ class Tally:
             sums[name] = self._mass(rows, all_of(counted, left_so))
             if self._buckets.are_counted:
                 sums[f"last_{name}"] = rows.time.max(where=all_of(counted, left_so, rows.v > 0))
-            if self._needs_squares:
+            elif prefix:
                 sums[f"{name}_squared"] = self._mass(rows, all_of(counted, left_so), squared=True)
         return {prefix + name: total for name, total in sums.items()}
 

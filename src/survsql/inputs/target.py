@@ -55,10 +55,16 @@ def is_known(cohort: Cohort, status: Status) -> Flag:
 def decoded(cohort: Cohort, table: Table) -> tuple[Table, Status]:
     """A step that compares the status in `table` with the labels, so that later steps need not do it again."""
     table = step(
-        "censored_or_not", table.mutate(is_censored=is_censored(cohort, Status.in_table(table))), is_stored=False
+        "censored_or_not: Each row, with whether its status means censored.",
+        table.mutate(is_censored=is_censored(cohort, Status.in_table(table))),
+        is_stored=False,
     )
     status = replace(Status.in_table(table), is_censored=table.is_censored)
-    table = step("decoded", table.mutate(is_known=is_known(cohort, status)), is_stored=False)
+    table = step(
+        "decoded: The same, with whether that status is declared.",
+        table.mutate(is_known=is_known(cohort, status)),
+        is_stored=False,
+    )
     return table, replace(Status.in_table(table), is_censored=table.is_censored, is_known=table.is_known)
 
 

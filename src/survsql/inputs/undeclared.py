@@ -7,7 +7,7 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.values import ZERO, Flag, all_of, any_of, first_match, indicator, negate, null, part_of
+from survsql.engine.values import ZERO, all_of, any_of, first_match, indicator, negate, null, part_of
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.labels import Status
 from survsql.inputs.problems import Check
@@ -38,7 +38,9 @@ def aggregates(statuses: Table, cohort: Cohort, target: Target) -> dict[str, Val
         "counted_labels": (label + " (" + statuses.n.cast("string") + ")").collect(),
         "cause_labels": quoted.collect(where=is_cause),
         "censored_labels": quoted.collect(where=statuses.is_censored),
-        "stray_label": quoted.argmin(rarity, where=is_cause),
+        "stray_label": part_of(
+            (rarity.cast("string").lpad(20, "0") + quoted).min(where=is_cause), 21, _MOST_CHARACTERS
+        ),
     }
 
 
@@ -47,9 +49,8 @@ def check(summary: Table, cohort: Cohort) -> Check:
     are_codes = all_of(
         is_censored(cohort, zero), summary.n_codes == summary.n_causes, summary.last_code == summary.n_causes
     )
-    has_levels: Flag = summary.has_levels if "has_levels" in summary.columns else cohort.scored.has_levels
     return Check(
-        all_of(summary.n_causes > 1, negate(any_of(cohort.causes.given, has_levels, are_codes))),
+        all_of(summary.n_causes > 1, negate(any_of(cohort.causes.given, summary.has_levels, are_codes))),
         "undeclared_causes",
         "{status} has several values that are not censored, so say what each one means. With their numbers of rows, "
         "it has: {counted}. If all the others end follow-up for good, give {as_causes} to declare them. "

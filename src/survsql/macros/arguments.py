@@ -5,8 +5,9 @@ tests when it binds the call. Every name starts with `PREFIX`, because an inner 
 argument that is spelled like it.
 """
 
-from survsql.catalogue import TAKE_TAU, Takes
+from survsql.declaration import TAKE_TAU, Takes
 from survsql.inputs.predictions import DEFAULT_MODEL
+from survsql.macros.files import opening
 
 # The columns of nested selects, from the innermost. Each may read those before it.
 type Layers = tuple[dict[str, str], ...]
@@ -14,12 +15,6 @@ type Layers = tuple[dict[str, str], ...]
 PREFIX = "_ss_"
 # Placeholder fields, since a struct can't be empty.
 NO_GROUP, NO_STRATUM = f"{PREFIX}no_group", f"{PREFIX}no_stratum"
-
-_CSV_OPTIONS = (
-    "header = true, quote = '\"', escape = '\"', comment = '', hive_partitioning = false, sample_size = -1, "
-    "files_to_sniff = -1, dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%d %H:%M:%S', "
-    "auto_type_candidates = ['BOOLEAN', 'BIGINT', 'HUGEINT', 'DOUBLE', 'DATE', 'TIMESTAMP', 'VARCHAR']"
-)
 
 
 def is_list(argument: str) -> str:
@@ -67,9 +62,10 @@ STATUS_WORD = f"CASE WHEN {_IS_WORD} THEN nullif({trimmed('CAST(status AS VARCHA
 def _compares_nan() -> str:
     """Whether a status such as `s > 0` reads a NaN, which DuckDB takes for the largest number.
 
-    An unnamed column is called by its own text, so the type of a row that holds the status tells which columns it
-    reads. Types are known when the call is bound, so no other column is scanned. Nothing is flagged if the status
-    itself mentions NaN. The test is that of `engine.predicates.is_missing`.
+    An unnamed column is called by its own text, so a row that holds `s > 0` has the type
+    `STRUCT("((s > 0) IS NULL)" BOOLEAN)`. Its `words` are matched with the names of the table's `floats`. Types are
+    known when the call is bound, so no other column is scanned. Nothing is flagged if the status itself mentions NaN.
+    The test is that of `engine.predicates.is_missing`.
     """
     text = """replace(lower(typeof((SELECT _ss_x FROM (SELECT (status) IS NULL) AS _ss_x)))[9:], '""', '"')"""
     words = f"""regexp_extract_all(regexp_replace({text}, '.*(isnan|isfinite|''nan'').*', ''), '"[^"]+"|[^ (),"]+')"""
@@ -81,8 +77,10 @@ def _compares_nan() -> str:
 
 _OUTCOMES = {
     "time": 'CAST("time" AS DOUBLE)',
-    "status_number": f"CASE WHEN NOT {_compares_nan()} THEN {STATUS_NUMBER} END",
+    "compares_nan": _compares_nan(),
+    "status_number": STATUS_NUMBER,
     "status_word": STATUS_WORD,
+    "has_levels": "typeof(status) LIKE 'ENUM%'",
     "weight": f"CASE WHEN {is_left_out('weight')} THEN 1::DOUBLE ELSE CAST(weight AS DOUBLE) END",
     "id": "id",
     "has_id": f"NOT {is_left_out('id')}",
@@ -95,7 +93,6 @@ _ABOUT = {
     "status_name": "concat(alias(status))",
     "weight_name": "concat(alias(weight))",
     "id_name": "concat(alias(id))",
-    "has_levels": "typeof(status) LIKE 'ENUM%'",
     "is_weighted": f"NOT {is_left_out('weight')}",
     "has_float32_time": """typeof("time") = 'FLOAT'""",
 }
@@ -202,6 +199,7 @@ def _select(columns: dict[str, str]) -> str:
 
 def front(takes: Takes, survival: str) -> str:
     """The steps `source`, `train` and `about`. `survival` is SQL for whether the curves are survival."""
+    keys = f"list_concat({_BY}, {name_list('censoring_by')})"
     about, source = dict(_ABOUT), _rows("table", _OUTCOMES)
     if takes not in ("nothing", "horizons", "optional_horizons"):
         special = {"models": lambda: _models(survival), "scores": lambda: _models(survival), "causes": _causes}
@@ -211,38 +209,14 @@ def front(takes: Takes, survival: str) -> str:
             source = f"SELECT *, {_select(columns)}\n  FROM ({source})"
         about |= {"prediction_name": "concat(alias(prediction))", "is_struct": _IS_STRUCT}
     return (
-        f"{_table('table', 'tbl')},\n{_table('train_table', 'coalesce(train, tbl)')},\n"
+        f"{opening('_ss_table', 'tbl', keys)},\n{opening('_ss_train_table', 'coalesce(train, tbl)', keys)},\n"
         f"{PREFIX}source AS NOT MATERIALIZED (\n  {source}),\n"
         f"{PREFIX}train AS NOT MATERIALIZED (\n  {_rows('train_table', _OUTCOMES)}),\n"
         f"{PREFIX}about AS MATERIALIZED (\n  SELECT {_select(about)}\n  FROM {PREFIX}table LIMIT 1)"
     )
 
 
-def _table(name: str, argument: str) -> str:
-    """The steps that open a table or a file. DuckDB binds only the one that is chosen.
-
-    Left to itself, DuckDB would guess a CSV file's quote and comment characters, take its types from the first rows,
-    and let a folder named `t=12` replace a file's column `t`. Each can lose rows or digits in silence.
-    """
-    keys = f"list_concat({_BY}, {name_list('censoring_by')})"
-    as_spelled = _each(keys, f"""{_quoted("_ss_x")} || ': VARCHAR'""")
-    types = f"coalesce(', types = {{' || nullif(array_to_string({as_spelled}, ', '), '') || '}}', '')"
-    read_csv = f"'FROM read_csv(' || {_quoted(argument)} || ', {_CSV_OPTIONS.replace("'", "''")}' || {types} || ')'"
-    return (
-        f"{PREFIX}{name}_csv AS MATERIALIZED (FROM query({read_csv})),\n"
-        f"{PREFIX}{name}_parquet AS NOT MATERIALIZED "
-        f"(FROM read_parquet({argument} || '', hive_partitioning = false)),\n"
-        f"{PREFIX}{name} AS NOT MATERIALIZED (FROM query_table(CASE\n"
-        f"  WHEN regexp_matches({argument}, '(?i)[.][ct]sv([.](gz|zst))?$') THEN '{PREFIX}{name}_csv'\n"
-        f"  WHEN regexp_matches({argument}, '(?i)^[^*?[]*=[^*?[]*[.]parquet$') THEN '{PREFIX}{name}_parquet'\n"
-        f"  ELSE {argument} END))"
-    )
-
-
-def _quoted(text: str) -> str:
-    return f"chr(39) || replace({text}, chr(39), chr(39) || chr(39)) || chr(39)"
-
-
 def _rows(table: str, columns: dict[str, str]) -> str:
     padded = f"SELECT *, 0 AS {NO_GROUP}, 0 AS {NO_STRATUM} FROM {PREFIX}{table}"
-    return f"SELECT {_select(columns)}\n  FROM ({padded}) AS {PREFIX}row"
+    known = (f"CASE WHEN NOT _ss_compares_nan THEN _ss_{x} END AS _ss_{x}" for x in ("status_number", "status_word"))
+    return f"SELECT * REPLACE ({', '.join(known)}) FROM (SELECT {_select(columns)}\n  FROM ({padded}) AS {PREFIX}row)"

@@ -8,15 +8,17 @@ from ibis import Table
 from ibis.expr.types import Value
 from sqlglot import exp
 
-from survsql.catalogue import METRICS, Metric
+from survsql.catalogue import METRICS
+from survsql.declaration import Metric
 from survsql.engine.dialects import DUCKDB
 from survsql.engine.sql import fill_parameters, render, tidy_tree
-from survsql.engine.steps import STEP_PREFIX
+from survsql.engine.steps import STEP_PREFIX, comment_on
 from survsql.engine.values import Flag, parameter
-from survsql.macros.arguments import NO_GROUP, NO_STRATUM, PREFIX, TAU, as_decimals, front
+from survsql.macros.arguments import NO_GROUP, NO_STRATUM, PREFIX, TAU, as_decimals, as_list, front
 from survsql.macros.inputs import ArgumentLabel, MacroCohort, macro_predictions
 from survsql.macros.install import CREATE, MARK, guard, names_in
 from survsql.macros.scalars import scalar_macros
+from survsql.results.calls import by_position
 
 _HEADER = """\
 -- survsql: survival and competing-risks metrics as DuckDB macros. Load with `.read survsql.sql`.
@@ -77,9 +79,9 @@ def _expression(metric: Metric, survival: Flag) -> Table:
     cohort = MacroCohort()
     options = {name: _option(name, default) for name, default in metric.options.items()}
     if not metric.takes_predictions:
-        return metric.apply(cohort, None, _numbers("horizons"), **options)
+        return by_position(metric)(cohort, None, _numbers("horizons"), **options)
     predictions = macro_predictions(cohort, metric.takes, metric.kind, survival)
-    return metric.apply(cohort, predictions, parameter(TAU, "float64"), **options)
+    return by_position(metric)(cohort, predictions, parameter(TAU, "float64"), **options)
 
 
 def _numbers(name: str) -> Value:
@@ -89,6 +91,8 @@ def _numbers(name: str) -> Value:
 def _option(name: str, default: Any) -> Any:
     if name == "cause":
         return ArgumentLabel(name)
+    if name == "metrics":
+        return parameter(f"CASE WHEN metrics IS NOT NULL THEN {as_list(name, 'VARCHAR')} END", "array<string>")
     if name == "thresholds":
         return _numbers(name)
     sql_type, dtype = _OPTION_TYPES[name]
@@ -103,7 +107,10 @@ def _query(result: Table, front_steps: str) -> str:
         identifier.set("this", PREFIX + identifier.name.removeprefix(STEP_PREFIX))
         identifier.set("quoted", False)
     fill_parameters(tree, lambda sql: f"({sql})")
-    steps = [f"{cte.alias} AS {_step(cte)}" for cte in tree.ctes]
+    steps = [
+        f"-- {comment_on(STEP_PREFIX + cte.alias.removeprefix(PREFIX))}\n{cte.alias} AS {_step(cte)}"
+        for cte in tree.ctes
+    ]
     last = tree.ctes[-1].alias
 
     def shown(name: str) -> str:
@@ -118,12 +125,13 @@ def _query(result: Table, front_steps: str) -> str:
 
 
 def _step(cte: exp.CTE) -> str:
+    hint = {True: "MATERIALIZED ", False: "NOT MATERIALIZED ", None: ""}[cte.args.get("materialized")]
     if cte.alias.startswith(f"{PREFIX}branch"):
         # DuckDB binds a step only if it is read, so choosing by name spares the other side's cost.
         chosen, other = (table.name for table in cte.this.find_all(exp.Table))
         flag = render(cte.this.this.find(exp.Where).this, DUCKDB)
-        return f"(FROM query_table(CASE WHEN {flag} THEN '{chosen}' ELSE '{other}' END))"
-    return f"({render(cte.this, DUCKDB)})"
+        return f"{hint}(FROM query_table(CASE WHEN {flag} THEN '{chosen}' ELSE '{other}' END))"
+    return f"{hint}({render(cte.this, DUCKDB)})"
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.catalogue import TAKE_TAU, Takes
+from survsql.declaration import TAKE_TAU, Takes
 from survsql.engine.dialects import DUCKDB
 from survsql.engine.predicates import whole_or_decimal_text
 from survsql.engine.values import INFINITY, Flag, Text, choose, parameter
@@ -25,6 +25,7 @@ _OUTCOME_COLUMNS = {
     "weight": "float64",
     "id": "string",
     "has_id": "boolean",
+    "has_levels": "boolean",
     "by": "string",
     "strata": "string",
 }
@@ -125,7 +126,9 @@ class CensoredLabels(ArgumentLabels):
 
 
 def _number(label: str) -> str:
-    return f"CASE lower({label}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE TRY_CAST({label} AS DOUBLE) END"
+    """DuckDB reads a CSV column of Yes and No as a boolean."""
+    words = "WHEN 'true' THEN 1 WHEN 'false' THEN 0 WHEN 'yes' THEN 1 WHEN 'no' THEN 0"
+    return f"CASE lower({label}) {words} ELSE TRY_CAST({label} AS DOUBLE) END"
 
 
 def _unquoted(role: str) -> Check:
@@ -145,7 +148,7 @@ def _outcomes(cohort: Cohort, table: Table) -> Outcomes:
         [table.strata],
         table.has_id,
         status,
-        _about("has_levels", "boolean"),
+        table.has_levels,
     )
 
 

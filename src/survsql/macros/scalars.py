@@ -9,9 +9,9 @@ from survsql.engine.dialects import DUCKDB
 from survsql.engine.spellings import date_in
 from survsql.engine.sql import fill_parameters, render, syntax_tree
 from survsql.engine.values import parameter
+from survsql.estimators.regression import TAU_MUST_BE_POSITIVE
 from survsql.inputs.dates import ENDS_IN_OFFSET, STARTS_WITH_YEAR, UNITS, last_seen, time_between
 from survsql.inputs.labels import Status
-from survsql.lazy.regression import TAU_MUST_BE_POSITIVE
 from survsql.macros.arguments import STATUS_NUMBER, STATUS_WORD, name_list
 from survsql.macros.inputs import CensoredLabels
 

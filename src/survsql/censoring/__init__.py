@@ -1,0 +1,1 @@
+"""How subjects are weighted for censoring: one model a file."""

@@ -1,0 +1,1 @@
+"""From a call of a metric to its result table, with a row and a reason for everything that was asked for."""
