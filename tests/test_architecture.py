@@ -41,8 +41,8 @@ def test_only_the_engine_knows_dialects_and_the_insides_of_ibis():
 @pytest.mark.parametrize("dialect", ["duckdb", "postgres", "spark"])
 def test_every_step_says_what_it_holds(dialect):
     query = survsql.to_sql(build(tied_job("score", 1, [9], by="group"), ibis.memtable, dialect=dialect))
-    steps = re.findall(r'(.*)\n.*["`](survsql_\w+)["`] AS (?:NOT )?(?:MATERIALIZED )?\(', query)
-    assert len(steps) > 10
+    steps = re.findall(r'(.*)\n.*\b(survsql_(?![0-9a-f]{8}`)\w+)["`]? AS (?:NOT )?(?:MATERIALIZED )?\(', query)
+    assert len(steps) > 8
     assert [name for above, name in steps if name != "survsql_loop" and not above.lstrip().startswith("-- ")] == []
 
 

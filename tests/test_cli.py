@@ -199,7 +199,7 @@ RISK = ["loans.parquet", "--time=months", "--status=outcome != 'active'", "--ris
         ([*RISK[:3], "--risk=a:p", "--risk=a:months"], "'a' more than once"),
         ([*RISK, "--tau=1", "--tau=2"], "--tau is given more than once"),
         ([*RISK, "--incidence=1=p"], "--risk has no effect on score"),
-        ([*RISK, "--metric=concordance_index", "--train=loans.parquet"], "--train has no effect"),
+        ([*RISK[:3], "--metric=aalen_johansen", "--train=loans.parquet"], "--train has no effect"),
         ([*RISK, "--unit=day"], "--unit has no effect"),
         ([*RISK, "--table=loans"], "--table has no effect"),
         ([*RISK, "--delimiter=;"], "--delimiter has no effect"),

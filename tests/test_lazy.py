@@ -1,5 +1,7 @@
 """Results are ordinary lazy ibis tables."""
 
+import pickle
+
 import duckdb
 import ibis
 import pandas as pd
@@ -34,6 +36,10 @@ def test_building_runs_no_query(engine, name, monkeypatch):
     # Without its connection the backend can't run anything.
     monkeypatch.delattr(engine.backend, "_session" if engine.name == "pyspark" else "con")
     assert "problem" in build(job, lambda _: table).columns
+
+
+def test_the_functions_can_go_to_another_process():
+    assert all(pickle.loads(pickle.dumps(getattr(lazy, name))) is getattr(lazy, name) for name in METRICS)
 
 
 def test_results_stack_filter_and_join(engine):

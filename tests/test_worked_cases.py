@@ -113,6 +113,13 @@ def test_accuracy_warns_on_the_closing_day(run):
     assert row["estimate"] == close(0.5) and "Follow-up ends" in row["warning"]
 
 
+@pytest.mark.on("duckdb")
+@pytest.mark.through("ibis", "sql")
+def test_a_perfect_rmst_has_no_error(run):
+    (row,) = run(job(RMST, 6, {"conf_level": 0.95}, status=[1] * 6, p=[1.0, 2, 3, 4, 5, 6]))
+    assert (row["estimate"], row["std_error"]) == (0, 0)
+
+
 def test_percentages_are_named(run):
     assert_refused(run(job(BRIER, 3.5, p=[100 * p for p in P])), "percentages", "6 rows")
 

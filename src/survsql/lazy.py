@@ -11,6 +11,8 @@ from survsql.results.compiled import compiled
 
 _FUNCTIONS = {name: compiled(public_function(metric)) for name, metric in METRICS.items()}
 globals().update(_FUNCTIONS)
+for _function in _FUNCTIONS.values():
+    _function.__module__ = __name__  # This is where pickle looks for them.
 
 __all__ = ["normalized_rmse", "predicted_rmst_to_risk", "rmse"]
 __all__ += _FUNCTIONS

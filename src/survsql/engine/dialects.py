@@ -37,8 +37,6 @@ class Dialect:
     # Its workers can share an aggregate of a table, but not a join with a step. It also pastes a subquery's
     # expressions into every use of them, and then takes each to have as many values as the table has rows.
     aggregates_first: bool = False
-    # It runs a shared step once, and skips a scan whose filter such a step makes false.
-    skips_idle_scans: bool = False
     raises_on_underflow: bool = False
     raises_past_array_end: bool = False
     # Whatever its type says, each array has its own first index and number of dimensions.
@@ -65,7 +63,6 @@ DUCKDB = Dialect(
     streams_windows=True,
     overestimates_groups=True,
     splits_joins=True,
-    skips_idle_scans=True,
 )
 POSTGRES = Dialect(
     "postgres",
@@ -74,7 +71,6 @@ POSTGRES = Dialect(
     zips_unnests=True,
     needs_forced_hash_joins=True,
     aggregates_first=True,
-    skips_idle_scans=True,
     raises_on_underflow=True,
     has_free_form_arrays=True,
     has_many_text_types=True,

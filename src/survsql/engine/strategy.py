@@ -36,3 +36,8 @@ def counts_pairs(dialect: Dialect) -> bool:
 def joins_on_own_keys(dialect: Dialect) -> bool:
     """A join on a stratum's id and a time could match the time first, so subjects are joined on their own keys."""
     return dialect.splits_joins
+
+
+def needs_plain_text(dialect: Dialect) -> bool:
+    """Keys of two tables can be stacked only once they are the same kind of text."""
+    return dialect.has_many_text_types

@@ -159,18 +159,6 @@ def blend(condition: BooleanValue, yes: Value, no: Value, dialect: Dialect) -> V
     return share * yes + (1 - share) * no
 
 
-def masked(condition: BooleanValue, value: Value, dialect: Dialect) -> Value:
-    """`only_if` for a finite value, which is quicker."""
-    return condition.cast("float64") * value if dialect.is_vectorised else only_if(condition, value)
-
-
-def masked_sum(condition: BooleanValue, value: Value, dialect: Dialect) -> Value:
-    """The sum of the finite `value` where `condition` holds."""
-    return (
-        masked(condition, value, dialect).sum() if dialect.is_vectorised else value.sum(where=condition).coalesce(ZERO)
-    )
-
-
 def ratio(numerator: Value, denominator: Value) -> Value:
     """NULL where the denominator is 0, which is an error on some engines and infinite on others."""
     return double(numerator) / denominator.nullif(0)

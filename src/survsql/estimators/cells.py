@@ -5,7 +5,7 @@ Each verb returns estimates whose sums are still to be computed. `estimators.pla
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import ibis
 from ibis.expr.types import Value
@@ -73,13 +73,16 @@ class Cells:
     # Everyone who is left is censored exactly at the horizon.
     is_closing_day = computed(lambda t, end: t == end, Estimate.of((HORIZON, "t")), Estimate.of((GROUP, "end")))
 
-    def mean(self, term: Term, *, weighted: Flag = True) -> Estimate:
-        """The mean over all subjects. Unless it is not `weighted`, those whose outcome is known stand in for the rest.
+    def sum(self, term: Term, *, weighted: Flag = True) -> Estimate:
+        """The sum over all subjects. If it is `weighted`, those whose outcome is known stand in for the rest.
 
         A term may read the cell's `weight` only in a metric that also asks for a `summary`.
         """
         is_pure = not (term.__closure__ or term.__defaults__) and weighted is True
-        return Estimate.of((Sum(term.__code__ if is_pure else term, term, weighted), "sum")) / self.total
+        return Estimate.of((Sum(term.__code__ if is_pure else term, term, weighted), "sum"))
+
+    def mean(self, term: Term, *, weighted: Flag = True) -> Estimate:
+        return self.sum(term, weighted=weighted) / self.total
 
     def placements(self) -> Ranking:
         """Cases have had the cause by the horizon. Controls are all others whose outcome is known."""
@@ -104,15 +107,20 @@ def case_indicator(cell: Cell) -> Value:
 
 
 class _MarginalCells(Cells):
-    """All cases have the same term, and so have all others. So a mean needs only the share of each."""
+    """All cases have the same term, and so have all others. So a sum needs only the weight of each."""
 
-    def mean(self, term: Term, *, weighted: Flag = True) -> Estimate:
+    def sum(self, term: Term, *, weighted: Flag = True) -> Estimate:
         def of(kind: type[Cell]) -> Estimate:
             incidence = Estimate.of((MARGINAL, "marginal"))
             return computed(lambda prediction: term(kind(self._dialect, None, prediction=prediction)), incidence)
 
-        cases, others = super().mean(case_indicator), super().mean(lambda cell: indicator(~cell.is_case))
-        return cases * of(_Case) + others * of(_Other)
+        cases = super().sum(case_indicator, weighted=weighted)
+        return cases * of(_Case) + super().sum(lambda cell: indicator(~cell.is_case), weighted=weighted) * of(_Other)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("Only sums are defined under the marginal model. Declare the metric's `chance`.")
+
+    placements = pairs = summary = _refuse
 
 
 class _Case(Cell):

@@ -19,8 +19,8 @@ class Columns:
     def __init__(self, cells: CellTable, **extra: Value) -> None:
         self._cells, self._sample = cells, cells.sample
         self.horizons = self._sample.block.horizons
-        self.carried, self._read = carry(self._sample.block.values)
-        self.subjects = self._sample.beside(self.carried | extra, checked=self._sample.sums_need_checks)
+        carried, self._read = carry(self._sample.block.values)
+        self.subjects = self._sample.beside(carried | extra, checked=self._sample.sums_need_checks)
 
     def weigh(self, subjects: Table) -> Table:
         """As `CensoringModel.weigh`, and with `survivor_weight_j` for the j-th horizon."""

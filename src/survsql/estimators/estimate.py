@@ -10,13 +10,15 @@ from typing import Any
 
 from ibis.expr.types import Value
 
-from survsql.engine.values import ONE, double, ratio
+from survsql.engine.values import ONE, ZERO, double, ratio
 from survsql.inputs.problems import Check
 
 # A statistic of `estimators.cells`, and one of its fields.
 type Total = tuple[Hashable, str]
 type Totals = Mapping[Total, Value]
 type Gradient = dict[Total, Value]
+
+_INTEGRAL_LAST = "The integral is taken last, so integrals can only be added to each other, or scaled by a constant."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +67,18 @@ class Estimate:
 
     def __truediv__(self, other: Any) -> Estimate:
         """NULL where the divisor is 0."""
+        assert not _lifted(other).is_integrated, _INTEGRAL_LAST
         return _combined(
             self, other, ratio, lambda a, b, da: ratio(da, b), lambda a, b, db: -ratio(a, b) * ratio(db, b)
         )
 
     def sqrt(self) -> Estimate:
+        assert not self.is_integrated, _INTEGRAL_LAST
+
         def gradient(totals: Totals) -> Gradient:
-            return {x: ratio(slope, 2 * self.value(totals).sqrt()) for x, slope in self.gradient(totals).items()}
+            # The root of a mean of squares is 0 only if every square is, and then no subject moves it.
+            twice = 2 * self.value(totals).sqrt()
+            return {x: ratio(slope, twice).coalesce(ZERO) for x, slope in self.gradient(totals).items()}
 
         return replace(self, value=lambda totals: self.value(totals).sqrt(), gradient=gradient)
 
@@ -141,6 +148,7 @@ def _combined(
 ) -> Estimate:
     """The chain rule, for an operation whose derivatives by its two sides are `by_left` and `by_right`."""
     right = _lifted(other)
+    assert left.is_integrated == right.is_integrated or not (left.needs and right.needs), _INTEGRAL_LAST
 
     def gradient(totals: Totals) -> Gradient:
         a, b = left.value(totals), right.value(totals)

@@ -89,6 +89,8 @@ class Plan:
                 self._is_wanted[statistic] = any_of(self._is_wanted.get(statistic, False), is_wanted)
         sums, pairs = self._all(Sum), self._all(Pairs)
         self._is_weighted = any_of(*map(is_weighted, self._estimates))
+        if self._is_weighted is not False or with_errors is not False:
+            assert all(x.is_weighted is not False for x in sums), "Unweighted sums go alone, and have no error."
         # Sums have quicker layouts than a row per cell, unless those rows are needed anyway.
         self._reads_rows = bool(self._all(Summary) or self._all(Placements))
         only_sums = not (self._reads_rows or pairs)

@@ -13,6 +13,7 @@ from survsql.engine.dialects import Dialect, dialect_for
 from survsql.engine.graphs import plain_column
 from survsql.engine.series import Series
 from survsql.engine.spellings import as_text, is_enum
+from survsql.engine.strategy import needs_plain_text
 from survsql.engine.values import ONE, Flag, Text, choose
 from survsql.errors import InputError
 from survsql.inputs.columns import (
@@ -220,7 +221,7 @@ def _made_alike(scored: Outcomes, train: Outcomes, dialect: Dialect) -> tuple[Ou
         return own if scored.status.columns().keys() == train.status.columns().keys() else own.in_both_forms()
 
     def keys(columns: list[Value]) -> list[Value]:
-        return [as_text(key) if dialect.has_many_text_types and key.type().is_string() else key for key in columns]
+        return [as_text(key) if needs_plain_text(dialect) and key.type().is_string() else key for key in columns]
 
     first, second = (
         replace(x, status=status(x.status), recorded=status(x.recorded), by=keys(x.by), strata=keys(x.strata))

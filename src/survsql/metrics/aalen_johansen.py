@@ -39,8 +39,6 @@ def incidence_table(
 ) -> Table:
     """`aalen_johansen`, with `extras` from the life table, such as `n_risk`."""
 
-    level_checks(conf_level)
-
     def rows(horizons: Any) -> Table:
         sample = Sample(cohort, Target(one_label(cause, "cause")), horizons=horizons, uses_train=False)
         return _rows(sample, conf_level, scale, extras)
@@ -50,7 +48,7 @@ def incidence_table(
 
 def _rows(sample: Sample, conf_level: Any, scale: Scale, extras: Sequence[str]) -> Table:
     source, groups = sample.cohort.scored, sample.group_keys
-    causes = _causes(sample)
+    checks, causes = level_checks(conf_level), _causes(sample)
     subjects = sample.valid(sample.subjects.outcomes(source, label=source.status.shown.lower()))
     rows = step("subjects_by_cause: A row per subject and cause.", subjects.cross_join(causes))
     is_case = (rows.label == rows.cause_label).coalesce(False)
@@ -77,7 +75,7 @@ def _rows(sample: Sample, conf_level: Any, scale: Scale, extras: Sequence[str]) 
         keys=KEYS,
         measured=MEASURED,
         extras=extras,
-        checks=level_checks(conf_level),
+        checks=checks,
         is_long=sample.slots is None,
     )
 

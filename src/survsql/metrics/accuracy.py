@@ -30,9 +30,7 @@ def accuracy_in_time(cells: Cells, *, weighted: Flag = False) -> Estimate:
     Alberge et al. (2025).
     """
     weighted = weighted if is_expression(weighted) else bool(weighted)
-    right, counted, above_one = (
-        cells.mean(term, weighted=weighted) for term in (_is_right, _is_counted, _is_above_one)
-    )
+    right, counted, above_one = (cells.sum(term, weighted=weighted) for term in (_is_right, _is_counted, _is_above_one))
     loses_survivors = computed(lambda is_closing: all_of(negate(weighted), is_closing), cells.is_closing_day)
     return (right / counted).warning(loses_survivors, _CLOSING_DAY).warning(above_one > 0, _ABOVE_ONE)
 

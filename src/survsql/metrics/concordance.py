@@ -10,7 +10,7 @@ lazy from survsql.estimators.estimate import Estimate
 _concordance = partial(metric, better="higher", bounds=(0, 1), chance=0.5, family="rank")
 
 
-@_concordance("Harrell's C", takes="score", uses_train=False)
+@_concordance("Harrell's C", takes="score")
 def concordance_index(cells: Cells) -> Estimate:
     """Harrell's C: of two subjects, does the one whose event is first have the higher risk? 0.5 is chance.
 

@@ -23,7 +23,7 @@ from survsql.inputs.target import ONE_EVENT, Target
 from survsql.results.estimates import Request, estimates_table
 
 NEEDS_SURVIVAL = (
-    "This metric scores survival curves, so mark them with survival=True. "
+    "This metric scores survival curves, so mark them with survival=True, and name no cause. "
     "For incidence curves, use its `_incidence` twin."
 )
 

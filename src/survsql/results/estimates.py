@@ -230,7 +230,7 @@ def _slots(plan: Plan, requests: Sequence[Request], reference: Reference | None)
 
 def _scale(metric: Metric, *, is_difference: bool) -> Scale:
     """The scale on which an interval is symmetric, so that it stays inside the metric's range."""
-    low, high = map(math.isfinite, metric.bounds or (-math.inf, math.inf))
-    if is_difference or not (low or high):
-        return "bounded_difference" if low and high else "difference"
-    return "logit" if low and high else "log" if low else "log_of_complement"
+    if is_difference:
+        return "bounded_difference" if metric.bounds == (0, 1) else "difference"
+    scales: dict[Any, Scale] = {(0, 1): "logit", (0, math.inf): "log", (-math.inf, 1): "log_of_complement"}
+    return scales.get(metric.bounds, "difference")

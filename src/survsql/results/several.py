@@ -47,7 +47,7 @@ def requested(cohort: Cohort, target: Target, names: Any) -> tuple[Target, list[
         listed = STANDARD if is_default else [names] if isinstance(names, str) else list(names)
         if not listed or (unknown := [name for name in listed if name not in known]):
             raise InputError(
-                f"metrics has {repr(unknown[0]) if listed else 'no name'}, which can't be scored here. {remedy}"
+                f"metrics has {repr(unknown[0]) if listed else 'nothing'}, which can't be scored here. {remedy}"
             )
         wanted, checks = dict.fromkeys(listed, True), []
 
