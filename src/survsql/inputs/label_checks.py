@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
@@ -55,17 +56,21 @@ def statuses_found(cohort: Cohort) -> Table:
 
 def summarise(found: Table, cohort: Cohort, target: Target) -> Table:
     """One row, whatever the table holds."""
+    is_wanted = ibis.coalesce(target.causes.holds(Status.in_table(found)), False)
+    found = step(
+        "wanted_statuses: The same, with whether each is a cause that is scored.", found.mutate(is_wanted=is_wanted)
+    )
     status = Status.in_table(found)
     summary = found.aggregate(
         labels=found.label.collect(),
         n_causes=found.count(where=found.is_cause),
-        n_wanted=found.count(where=found.is_cause & target.causes.holds(status)),
+        n_wanted=found.count(where=found.is_cause & found.is_wanted),
         n_censored_labels=found.count(where=found.is_censored),
         n_words=found.count(where=status.is_word),
         n_zero=found.count(where=status.equals(0)),
         only_cause=found.label.min(where=found.is_cause),
         mark=found.mark.sum(),
-        **({} if cohort.causes.given is True else undeclared.aggregates(found, cohort, target)),
+        **({} if cohort.causes.given is True else undeclared.aggregates(found, cohort)),
     )
     if cohort.causes.given is not True:
         summary = _with_levels(summary, cohort)

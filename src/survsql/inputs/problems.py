@@ -51,5 +51,5 @@ def split_problem(problem: Value, names: Mapping[str, Text]) -> tuple[Value, Val
 
 def joined(warnings: Sequence[tuple[Flag, Value]]) -> Value:
     """Every warning that applies, as one text, or NULL."""
-    parts = [first_match([(applies, message + " ")], "") for applies, message in warnings]
-    return ibis.literal("").concat(*parts).rstrip().nullif("") if parts else null("string")
+    parts = [first_match([(applies, message)], null("string")) for applies, message in warnings]
+    return ibis.literal(" ").join(parts).nullif("") if parts else null("string")

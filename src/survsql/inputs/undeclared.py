@@ -7,11 +7,11 @@ import ibis
 from ibis import Table
 from ibis.expr.types import Value
 
-from survsql.engine.values import ZERO, all_of, any_of, first_match, indicator, negate, null, part_of
+from survsql.engine.values import ZERO, all_of, any_of, as_integer, first_match, indicator, negate, null, part_of
 from survsql.inputs.cohort import Cohort
 from survsql.inputs.labels import Status
 from survsql.inputs.problems import Check
-from survsql.inputs.target import Target, is_censored
+from survsql.inputs.target import is_censored
 
 _MOST_CHARACTERS = 2000
 # How each language writes a list option: before the first label, between labels, and after the last.
@@ -23,7 +23,7 @@ _LISTS = {
 _QUOTED_QUOTE = {"python": "\\'", "sql": "''", "shell": "'\"'\"'"}
 
 
-def aggregates(statuses: Table, cohort: Cohort, target: Target) -> dict[str, Value]:
+def aggregates(statuses: Table, cohort: Cohort) -> dict[str, Value]:
     """What `check` and `names` read, from the table of distinct statuses."""
     label, is_cause = statuses.label, statuses.is_cause
     code = first_match([(label.re_search("^[1-9][0-9]{0,2}$"), label.cast("int32"))], None)
@@ -31,16 +31,15 @@ def aggregates(statuses: Table, cohort: Cohort, target: Target) -> dict[str, Val
     text = label.replace("\\", "\\\\") if cohort.language == "python" else label
     quoted = first_match([(status.is_word, "'" + text.replace("'", _QUOTED_QUOTE[cohort.language]) + "'")], label)
     # The likeliest stray is the rarest label, unless that is the cause which was asked for.
-    rarity = statuses.n + indicator(ibis.coalesce(target.causes.holds(status), False)).cast("int64") * 2**60
+    # With 19 digits each, these sort as text.
+    rarity = as_integer(statuses.n) + (1 + indicator(statuses.is_wanted).cast("int64")) * 10**18
     return {
         "n_codes": code.count(where=is_cause),
         "last_code": code.max(where=is_cause),
         "counted_labels": (label + " (" + statuses.n.cast("string") + ")").collect(),
         "cause_labels": quoted.collect(where=is_cause),
         "censored_labels": quoted.collect(where=statuses.is_censored),
-        "stray_label": part_of(
-            (rarity.cast("string").lpad(20, "0") + quoted).min(where=is_cause), 21, _MOST_CHARACTERS
-        ),
+        "stray_label": part_of((rarity.cast("string") + quoted).min(where=is_cause), 20, _MOST_CHARACTERS),
     }
 
 

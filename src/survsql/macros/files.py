@@ -21,11 +21,13 @@ def opening(name: str, path: str, keys: str) -> str:
     DuckDB binds only the step that is chosen.
     """
     # A folder such as region=north adds a column. It comes last, so a column of the file's own keeps the name.
+    folders = f"regexp_extract_all({path}, '(\\w+)=[^/]*/', 1)"
     in_folders = _joined(
-        f"regexp_extract_all({path}, '(\\w+)=[^/]*/', 1)",
+        folders,
         f"""{_text(", regexp_extract(filename, '")} || _ss_x || {_text("=([^/]*)/', 1) AS ")} || '"' || _ss_x || '"'""",
     )
-    as_spelled = _joined(keys, f"{_quoted('_ss_x')} || ': VARCHAR, '")
+    own_keys = f"list_filter({keys}, lambda _ss_x: NOT list_contains({folders}, _ss_x))"
+    as_spelled = _joined(own_keys, f"{_quoted('_ss_x')} || ': VARCHAR, '")
     types = f"coalesce(', types = {{' || nullif({as_spelled}, '') || '}}', '')"
     select = f"'SELECT *' || {in_folders}"
     read_csv = f"{select} || ' FROM read_csv(' || {_quoted(path)} || {_text(f', {_CSV}, {_TYPED}')} || {types} || ')'"

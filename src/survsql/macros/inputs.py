@@ -127,8 +127,8 @@ class CensoredLabels(ArgumentLabels):
 
 def _number(label: str) -> str:
     """DuckDB reads a CSV column of Yes and No as a boolean."""
-    words = "WHEN 'true' THEN 1 WHEN 'false' THEN 0 WHEN 'yes' THEN 1 WHEN 'no' THEN 0"
-    return f"CASE lower({label}) {words} ELSE TRY_CAST({label} AS DOUBLE) END"
+    truth = f"list_position(['true', 'false', 'yes', 'no'], lower({label})) % 2"
+    return f"coalesce({truth}, TRY_CAST({label} AS DOUBLE))"
 
 
 def _unquoted(role: str) -> Check:
