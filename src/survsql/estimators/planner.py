@@ -113,11 +113,13 @@ class Plan:
         self._pairs = {x: PairTable(self.cells, x, with_errors=with_errors) for x in pairs}
         # The faults of the predictions, per group, if the pass that sums them has looked for those.
         self.late_faults: Table | None = None
-        self.totals = step("totals: The sums that the estimates are made of.", self._totals())
+        # The errors of means read only these. Waiting for the pairs too would make the query too deep for Spark.
+        self._totals_of_cells = self._completed(self._sums_over_cells()) if sums or self._reads_rows else None
+        self.totals = self._with_pairs(self._totals_of_cells)
 
     def read(self, rows: Table) -> Mapping[Total, Value]:
         """The totals, as columns of `rows`."""
-        return {total: rows[name] for total, name in self._names.items()}
+        return {total: rows[name] for total, name in self._names.items() if name in rows.columns}
 
     @cached_property
     def same_error(self) -> list[int | None]:
@@ -136,12 +138,15 @@ class Plan:
         parts = []
         for pairs, table in self._pairs.items():
             if own := {k: slopes for k, slopes in gradients.items() if (pairs, "comparable") in slopes}:
-                rows, slopes = self._with_slopes(table.shares, own, double(2))
+                rows, slopes = self._with_slopes(table.shares, self.totals, own, double(2))
                 shares: dict[Total, Value] = {(pairs, name): rows[name] for name in ("concordant", "comparable")}
                 errors = errors_of_pairs(self.cells, self._influence(rows, slopes, shares), list(own))
                 parts.append(self._if_wanted(pairs, errors))
         if own := {k: x for k, x in gradients.items() if not any(isinstance(total[0], Pairs) for total in x)}:
-            rows, slopes = self._with_slopes(self._rows, own, self.totals.total)
+            sums = self._totals_of_cells
+            assert sums is not None
+            own = {k: self._estimates[k].gradient(self.read(sums)) for k in own}
+            rows, slopes = self._with_slopes(self._rows, sums, own, sums.total)
             influence = self._influence(rows, slopes, self._shares(rows))
             pointwise, integrated = ([k for k in own if self._estimates[k].is_integrated == x] for x in (False, True))
             parts.append(errors_of_means(self.cells, influence, pointwise, integrated))
@@ -159,27 +164,36 @@ class Plan:
 
         return branch(self._is_wanted[statistic], lambda: rows, nothing)
 
-    def _totals(self) -> Table:
-        cells, sample, names = self.cells, self.sample, self._names
-        parts = []
+    def _sums_over_cells(self) -> Table:
         if self._reads_rows:
             is_auc_alone = not (self._all(Sum) or self._all(Summary))
-            parts.append(branch(any_of(self._with_errors, not is_auc_alone), self._by_row, self._placements_alone))
-        elif self._all(Sum):
-            unweighted = CellTable(sample, NoCensoring(sample))
-            parts.append(branch(self._is_weighted, lambda: self._sums(cells), lambda: self._sums(unweighted)))
-        elif len(self._pairs) > 1:
-            parts.append(cells.lanes.all)
+            return branch(any_of(self._with_errors, not is_auc_alone), self._by_row, self._placements_alone)
+        unweighted = CellTable(self.sample, NoCensoring(self.sample))
+        return branch(self._is_weighted, lambda: self._sums(self.cells), lambda: self._sums(unweighted))
+
+    def _with_pairs(self, sums: Table | None) -> Table:
+        parts = [] if sums is None else [sums]
+        if sums is None and len(self._pairs) > 1:
+            parts.append(self.cells.lanes.all)
         for pairs, table in self._pairs.items():
             parts.append(self._if_wanted(pairs, self._renamed(table.totals(), pairs, PairTotals._fields)))
         rows, *others = parts
+        if not self._pairs:
+            return rows
         for other in others:
-            rows = join(rows, other, cells.keys, sample.dialect, how="left")
-        rows = rows.mutate(**{x: rows[x].coalesce(ZERO) for (kind, _), x in names.items() if isinstance(kind, Pairs)})
+            rows = join(rows, other, self.cells.keys, self.sample.dialect, how="left")
+        of_pairs = [name for (kind, _), name in self._names.items() if isinstance(kind, Pairs)]
+        rows = rows.mutate(**{name: rows[name].coalesce(ZERO) for name in of_pairs})
+        return self._completed(rows) if sums is None else step("all_totals: The same, with the pair totals.", rows)
+
+    def _completed(self, rows: Table) -> Table:
+        """`rows`, with the totals that are known for a whole group and horizon."""
+        sample, names = self.sample, self._names
         if (HORIZON, "t") in names or (MARGINAL, "marginal") in names:
             rows = join(rows, sample.horizons, ["horizon"], sample.dialect)
         rows = sample.with_totals(rows, *dict.fromkeys(["total", *(field for kind, field in names if kind == GROUP)]))
-        return self._with_marginal(rows) if (MARGINAL, "marginal") in names else rows
+        rows = self._with_marginal(rows) if (MARGINAL, "marginal") in names else rows
+        return step("totals: The sums that the estimates are made of.", rows)
 
     def _with_marginal(self, rows: Table) -> Table:
         rule, sample = self.cells.censoring.rule, self.sample
@@ -229,10 +243,10 @@ class Plan:
         return shares
 
     def _with_slopes(
-        self, rows: Table, gradients: Mapping[int, Mapping[Total, Value]], factor: Value
+        self, rows: Table, totals: Table, gradients: Mapping[int, Mapping[Total, Value]], factor: Value
     ) -> tuple[Table, dict[int, dict[Total, str]]]:
         """`rows` with their lane's totals and the derivatives times `factor`, and the names of those columns."""
-        cells, totals = self.cells, self.totals
+        cells = self.cells
         names = {k: {x: f"slope_{k}_{self._names[x]}" for x in slopes} for k, slopes in gradients.items()}
         slopes = {names[k][x]: factor * slope for k, own in gradients.items() for x, slope in own.items()}
         cases = [self._names[ranked, "cases"] for ranked in self._all(Placements)]
